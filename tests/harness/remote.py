@@ -1,0 +1,194 @@
+"""watchlock's API, as stand-ins for objects that live in a worker.
+
+A plain verb waits for its outcome; its `start_` form returns a `Call` or `Scope` at once.
+"""
+
+from .waiting import PATIENCE
+
+
+class Client:
+    def __init__(self, call):
+        self.worker = call.worker
+        self._call = call
+
+    def lock(self, name, **options):
+        return self._lock(kind="lock", name=name, options=options)
+
+    def read(self, name, **options):
+        return self._lock(kind="read", name=name, options=options)
+
+    def write(self, name, **options):
+        return self._lock(kind="write", name=name, options=options)
+
+    def semaphore(self, name, permits, count=1, **options):
+        return self._lock(
+            kind="semaphore", name=name, permits=permits, count=count, options=options
+        )
+
+    def lock_all(self, names, **options):
+        return self._lock(kind="all", names=names, options=options)
+
+    def start_once(self, key, **options):
+        """A `Scope` that is entered if this caller is the one to run the operation."""
+        return Scope(self.start("once", key=key, options=options))
+
+    def once(self, key, value, **options):
+        """Calls `once` with an operation that returns `value` straight away."""
+        return self.start("once", key=key, options=options, returns=[value]).result()
+
+    def forget(self, key):
+        return self.start("forget", key=key).result()
+
+    def ping(self):
+        return self.start("ping").result()
+
+    def stats(self):
+        return self.start("stats").result()
+
+    def start_close(self, **grace):
+        return self.start("close", **grace)
+
+    def close(self, **grace):
+        return self.start_close(**grace).result()
+
+    def events(self, kind):
+        """What the `on_event` hook has been told so far, of this type."""
+        return [note for note in self._call.noted("event") if note["type"] == kind]
+
+    def start(self, op, **fields):
+        return self.worker.start(op, client=self._call.id, **fields)
+
+    def _lock(self, **spec):
+        return Lock(self.worker, {"client": self._call.id, **spec})
+
+
+class Lock:
+    """Any primitive. Its verbs take `within=hold`, as in the API, and two ways into a scope:
+
+    `inside=scope` makes the call from the scope's own body, and `child_of=scope` from a task that
+    the body starts, which first sleeps for `delay` seconds.
+    """
+
+    def __init__(self, worker, spec):
+        self.worker, self._spec = worker, spec
+
+    def start_acquire(self, **where):
+        return self._start("acquire", convert=Hold, **where)
+
+    def acquire(self, **where):
+        return self.start_acquire(**where).result()
+
+    def try_acquire(self, **where):
+        return self._start("try_acquire", convert=Hold, **where).result()
+
+    def start_scope(self, **where):
+        """The scoped form. With `stubborn=True` an asyncio body outlives its cancellation."""
+        return Scope(self._start("run", **where))
+
+    def enter(self, **where):
+        return self.start_scope(**where).entered()
+
+    def status(self):
+        return self._start("status").result()
+
+    def force_release(self, token=None):
+        return self._start("force_release", token=token).result()
+
+    def start_churn(self, journal, *, tasks=1, rounds=None, hold=0.0, pause=0.0, counter=None):
+        """Takes the lock over and over until `rounds` are done or the call is cancelled.
+
+        Each of `tasks` records every turn in the `Journal`, stays inside for `hold` seconds and
+        outside for `pause`. Inside, it adds one to the number in the file `counter`.
+        """
+        return self._start(
+            "churn",
+            journal=str(journal.path),
+            label=self._spec["kind"],
+            tasks=tasks,
+            rounds=rounds,
+            hold=hold,
+            pause=pause,
+            counter=counter and str(counter),
+        )
+
+    def _start(self, op, within=None, inside=None, child_of=None, **fields):
+        if within:
+            fields["within"] = within.id
+        if scope := inside or child_of:
+            fields.update(scope=scope.call.id, spawn=bool(child_of))
+        return self.worker.start(op, lock=self._spec, **fields)
+
+
+class Hold:
+    def __init__(self, call, facts):
+        self.id, self.worker, self._call = call.id, call.worker, call
+        self.name, self.token = facts["name"], facts["token"]
+        self.tokens, self.attempt = facts["tokens"], facts["attempt"]
+
+    @property
+    def held(self):
+        return self.worker.call("held", hold=self.id)
+
+    @property
+    def loss_signals(self):
+        """How often the loss signal has fired."""
+        return len(self._call.noted("lost"))
+
+    def wait_for_loss(self, timeout=PATIENCE):
+        """Waits for the loss signal, and returns the Unix time at which it fired."""
+        self._call.wait_until(lambda: self.loss_signals, "the loss signal", timeout)
+        return self._call.noted("lost")[0]["at"]
+
+    def check(self):
+        self.worker.call("check", hold=self.id)
+
+    def reenter(self):
+        return self.worker.call("reenter", convert=Hold, hold=self.id)
+
+    def start_release(self):
+        return self.worker.start("release", hold=self.id)
+
+    def release(self):
+        self.start_release().result()
+
+    def drop(self):
+        """Lets go of the last reference without releasing, and collects garbage."""
+        self.worker.call("drop", hold=self.id)
+
+    def start_blocking(self, seconds):
+        """Blocks the event loop, or keeps the GIL. The result is `held` straight afterwards."""
+        return self.worker.start("block", hold=self.id, seconds=seconds)
+
+
+class Scope:
+    """A scoped block or `once` operation, whose body waits to be told what to do."""
+
+    def __init__(self, call):
+        self.call = call
+
+    @property
+    def has_entered(self):
+        return bool(self.call.noted("entered"))
+
+    @property
+    def hold(self):
+        return Hold(self.call, self.call.noted("entered")[0]["hold"])
+
+    def entered(self, timeout=PATIENCE):
+        """Waits for the body to start, or raises what kept it from starting."""
+        self.call.wait_until(lambda: self.has_entered or self.call.done, "its body", timeout)
+        if not self.has_entered:
+            raise AssertionError(f"the body never ran; the call gave {self.call.result()!r}")
+        return self
+
+    def start_leave(self, value=None, **how):
+        self.call.worker.send("leave", scope=self.call.id, value=value, **how)
+        return self.call
+
+    def leave(self, value=None, **how):
+        """Ends the body and returns the outcome of the whole call.
+
+        The body returns `value`; with `fail=True` it raises, and with `not_json=True` it returns
+        something that JSON cannot express.
+        """
+        return self.start_leave(value, **how).result()
