@@ -133,6 +133,14 @@ class Proxy:
     def accept(self):
         self._listener = self._run(asyncio.start_server(self._serve, HOST, self.port))
 
+    def heal(self):
+        """Ends every fault."""
+        self.idle_timeout = None
+        for fault in self._faults:
+            fault.lift()
+        if not self._listener.is_serving():
+            self.accept()
+
     def count(self, *what):
         """How many such requests have been seen; `what` is as for `request`."""
         return sum(_is_one_of(command, what) for command in list(self.commands))

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+import types
 
 from .remote import Client
 from .server import ROOT
@@ -39,12 +40,17 @@ class RemoteError(Exception):
 
 @contextlib.contextmanager
 def raises(code, *mentions, reason=None):
-    """Expects a `RemoteError` with this code, whose message has each of `mentions`."""
+    """Expects a `RemoteError` with this code, whose message has each of `mentions`.
+
+    Yields an object that has the error's `message` afterwards.
+    """
+    caught = types.SimpleNamespace(message=None)
     try:
-        yield
+        yield caught
     except RemoteError as error:
         if error.code != code:
             raise
+        caught.message = error.message
         for mention in mentions:
             assert mention.lower() in error.message.lower(), f"no {mention!r} in {error}"
         assert reason in (None, error.reason), f"lost by {error.reason!r}, not by {reason!r}"
