@@ -1,0 +1,44 @@
+-- One attempt. With `claims` unset it is a heartbeat, which keeps the place but never confirms a hold.
+-- `place` is 0 for a caller that will not wait; `writer` is the write hold that a reader already has.
+local ttl, place, claims, writer = tonumber(ARGV[6]), tonumber(ARGV[7]), ARGV[8] == '1', ARGV[9]
+
+local other = kind.inspect()
+if other then return 'other ' .. other end
+prune()
+if is_buried(owner) then return 'refused -1' end
+
+local function grant()
+  local token = next_token()
+  kind.add(owner, want, holder, token, ttl)
+  redis.call('ZREM', queue_key, entry)
+  redis.call('ZREM', deadlines_key, entry)
+  return 'granted ' .. token
+end
+
+local token, first = kind.token_of(owner, want), nil
+if not token then
+  if claims and writer ~= '' and kind.token_of(writer, 'write') then return grant() end
+  local served
+  served, first = serve()
+  token = served and kind.token_of(owner, want)
+end
+
+if token then
+  if not claims then return 'handed' end
+  -- The first claim sets the lease exactly; a repeated one never shortens it. Both write, for WAIT to cover.
+  local is_first_claim = redis.call('ZREM', deadlines_key, entry) == 1
+  kind.set_ttl(owner, want, is_first_claim and ttl or math.max(ttl, kind.ttl_of(owner)))
+  -- A lease that may end before the next heartbeat has to be made known to the next in line.
+  if is_first_claim and ttl * 3 < place then wake(first_in_line()) end
+  return 'granted ' .. token
+end
+
+local pause = pause_left()
+if not first and not pause and kind.fits(want) then
+  return claims and grant() or 'handed'
+end
+
+if place > 0 then join(place) end
+local left, blocker = kind.blocker()
+if left == -2 then left = pause or 0 end
+return 'refused ' .. digits((not first or first == entry) and left or -1) .. ' ' .. (blocker or '')

@@ -1,0 +1,28 @@
+-- Starts a run, or says why not. `want` is the fingerprint's digest. Checking and taking over are one step.
+local ttl, claims, keep, retries = tonumber(ARGV[6]), ARGV[8] == '1', tonumber(ARGV[9]), ARGV[10] == '1'
+
+if is_buried(owner) then return 'refused -1' end
+local record, other = read_record()
+if other then return 'other ' .. other end
+
+if record then
+  if record.fingerprint ~= want then return 'mismatch' end
+  if record.state == 'done' then return 'done ' .. redis.call('HGET', key, 'result') end
+  if record.state == 'unstorable' then return 'unstorable' end
+  if record.owner ~= owner then
+    if record.deadline >= now then return 'refused ' .. digits(record.deadline - now) .. ' ' .. record.owner end
+    if not retries then return 'unknown' end
+  end
+end
+if not claims then return 'handed' end
+
+if record and record.owner == owner then
+  set_deadline(math.max(record.deadline, now + ttl), keep)
+  return 'granted ' .. record.token .. ' ' .. digits(record.attempt)
+end
+
+local token, attempt = next_token(), digits(record and record.attempt + 1 or 1)
+redis.call('HSET', key, 'format', '1', 'fingerprint', want, 'state', 'running', 'attempt', attempt,
+  'owner', owner, 'token', token, 'holder', holder, 'keep', digits(keep))
+set_deadline(now + ttl, keep)
+return 'granted ' .. token .. ' ' .. attempt

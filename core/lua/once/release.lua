@@ -1,0 +1,23 @@
+-- Ends a run. A runner past its deadline is still the owner until somebody takes over.
+local tombstone, ending, result = tonumber(ARGV[7]), ARGV[8], ARGV[9]
+
+redis.call('ZREMRANGEBYSCORE', deadlines_key, 0, digits(now)) -- Lets the rest run at maxmemory.
+bury(owner, tombstone)
+local record = read_record()
+if not record or record.owner ~= owner then return 'gone' end
+
+if record.state ~= 'running' then
+  -- A repeat, which still has to write for WAIT to cover it.
+  redis.call('HSET', key, 'state', record.state)
+elseif ending == 'done' or ending == 'unstorable' then
+  redis.call('HSET', key, 'state', ending, 'result', result)
+  redis.call('PEXPIRE', key, digits(record.keep))
+elseif ending == 'failed' and record.attempt == 1 then
+  redis.call('DEL', key)
+else
+  -- This run or an earlier one may have had its effect.
+  redis.call('HSET', key, 'owner', '', 'attempt', digits(record.attempt - (ending == 'failed' and 1 or 0)))
+  set_deadline(0, record.keep)
+end
+wake_all()
+return 'released'

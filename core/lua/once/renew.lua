@@ -1,0 +1,8 @@
+-- Extends a run that has neither ended nor expired.
+local token, ttl = ARGV[6], tonumber(ARGV[7])
+
+local record = read_record()
+if not record or record.owner ~= owner or record.token ~= token then return 'gone' end
+if record.state ~= 'running' or record.deadline < now then return 'gone' end
+set_deadline(math.max(record.deadline, now + ttl), record.keep)
+return 'held'

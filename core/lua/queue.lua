@@ -1,0 +1,83 @@
+-- The first-come queue. A waiter is the entry "<owner> <want> <holder>": the queue orders entries, and
+-- `deadlines` says when each place runs out. An entry with a deadline but no place has been handed the lock
+-- and has yet to claim it. Members of `deadlines` that begin with '!' are marks, not entries.
+local entry = owner .. ' ' .. want .. ' ' .. holder
+
+-- Hand-offs never leave the key free, so other libraries get this pause after each run of them.
+local RUN_MS, PAUSE_MS = 250, 5
+
+local function prune()
+  local expired = redis.call('ZRANGEBYSCORE', deadlines_key, 0, digits(now))
+  for _, member in ipairs(expired) do redis.call('ZREM', queue_key, member) end
+  if expired[1] then redis.call('ZREMRANGEBYSCORE', deadlines_key, 0, digits(now)) end
+end
+
+local function first_in_line()
+  return redis.call('ZRANGE', queue_key, 0, 0)[1]
+end
+
+local function pause_left()
+  local pause_end = redis.call('ZSCORE', deadlines_key, '!pause')
+  return pause_end and pause_end - now
+end
+
+local function join(place)
+  if not redis.call('ZSCORE', queue_key, entry) then
+    local last = redis.call('ZRANGE', queue_key, -1, -1, 'WITHSCORES')[2]
+    redis.call('ZADD', queue_key, digits((last or 0) + 1), entry)
+  end
+  redis.call('ZADD', deadlines_key, digits(now + place), entry)
+  keep_for(queue_key, place)
+  keep_for(deadlines_key, place)
+end
+
+-- Only a wake-up: it may be stale by the time it is read, so the waiter always asks again.
+local function wake(waiter)
+  if not waiter or waiter == entry then return end
+  local client, number = waiter:match('^([^:]+):(%d+) ')
+  redis.pcall('PUBLISH', prefix .. 'watchlock:wake:' .. client, number)
+end
+
+-- Hands the lock to the waiters at the front for as long as they fit. Returns whether any did, and who is first now.
+local function serve()
+  local served = false
+  while true do
+    local waiter = first_in_line()
+    if not waiter then return served, nil end
+    local id, side, who = waiter:match('^(%S+) (%S+) (.*)$')
+    local deadline = redis.call('ZSCORE', deadlines_key, waiter)
+    if deadline and (not kind.fits(side) or (not served and pause_left())) then return served, waiter end
+    if deadline then
+      kind.add(id, side, who, next_token(), deadline - now)
+      wake(waiter)
+      served = true
+    end
+    redis.call('ZREM', queue_key, waiter)
+  end
+end
+
+-- The start of the current run is kept as a negative score, which pruning leaves alone.
+local function run_is_over()
+  local start = redis.call('ZSCORE', deadlines_key, '!run')
+  if start then return math.abs(now + start) >= RUN_MS end
+  redis.call('ZADD', deadlines_key, digits(-now), '!run')
+  keep_for(deadlines_key, RUN_MS)
+  return false
+end
+
+-- What follows a holder's leaving.
+local function pass_on()
+  local waiter = first_in_line()
+  if not waiter then
+    redis.call('ZREM', deadlines_key, '!run')
+    return kind.announce()
+  end
+  if kind.is_shared_with_others and redis.call('EXISTS', key) == 0 and run_is_over() then
+    redis.call('ZADD', deadlines_key, digits(now + PAUSE_MS), '!pause', digits(-now), '!run')
+    keep_for(deadlines_key, PAUSE_MS)
+    kind.announce()
+    return wake(waiter)
+  end
+  serve()
+end
+

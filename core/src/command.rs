@@ -1,0 +1,67 @@
+//! What a host asks of the engine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::LockSpec;
+
+/// Names a call within one engine, from 1 up. The hold that an acquire yields has the id of that call.
+pub type Id = u64;
+
+/// A call, which ends with one [`Notice::Finished`](crate::Notice::Finished) unless it is abandoned.
+/// `M` is the transport's mailbox.
+#[derive(Debug)]
+pub enum Command<M> {
+    /// Takes a lock, or begins a `once`. Yields `Held` (see [`Engine::accept`](crate::Engine::accept)),
+    /// or `Replayed` for a `once` that has already run.
+    Acquire(Arc<LockSpec>, Context<M>),
+    /// Nests a hold in another, at once and with the same tokens. Yields `Held`.
+    Reenter(Id, Context<M>),
+    /// Ends a hold; doing so twice is harmless. Yields `Done`, or `LockLost` if it had been lost.
+    Release(Id, Ending),
+    /// Yields the `Status` of the first name.
+    Status(Arc<LockSpec>),
+    /// Frees every name whoever holds it, or only the hold with this token; forgets the record of a `once` key.
+    /// Yields `Freed`.
+    ForceRelease(Arc<LockSpec>, Option<u64>),
+    /// Checks that Redis can be reached and runs scripts. Yields `Done`.
+    Ping,
+    /// Closes the client, giving running scopes this long to finish. Yields `Done`.
+    Close(Duration),
+}
+
+/// Who is acquiring, and from where.
+#[derive(Clone, Debug)]
+pub struct Context<M> {
+    /// The holds whose scopes the caller is inside. Those that have ended are ignored.
+    pub scopes: Vec<Id>,
+    /// Identifies the thread or task, which never waits for its own nested hold. 0 where that is not known.
+    pub task: u64,
+    /// Whether the hold will guard a scope, which `close` lets finish.
+    pub is_scope: bool,
+    /// Makes one attempt, whatever the lock's `wait`.
+    pub try_once: bool,
+    /// Gets the [`Notice::Lost`](crate::Notice::Lost) of the hold.
+    pub watcher: M,
+}
+
+impl<M> Context<M> {
+    /// A bare hold, taken outside any scope.
+    pub fn new(watcher: M) -> Self {
+        Self { scopes: Vec::new(), task: 0, is_scope: false, try_once: false, watcher }
+    }
+}
+
+/// How the work under a hold ended. Only `once` tells these apart.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    /// It was cut short, or the hold is not a `once`. Later callers of the key see a crash.
+    #[default]
+    Interrupted,
+    /// It returned this JSON text.
+    Returned(String),
+    /// It returned something that is not JSON, for this reason. The key never runs again.
+    Unstorable(String),
+    /// It raised an error, so the next caller runs it; unless the hold had been lost, which counts as a crash.
+    Raised,
+}

@@ -1,0 +1,223 @@
+//! Asking Redis for one name, and waiting in its queue.
+
+use std::time::Duration;
+
+use super::Engine;
+use super::acquire::{Patience, Step, busy};
+use super::errand::{Release, Task};
+use super::exchange::{Exchange, require_replicas};
+use super::grant::Grant;
+use super::link::{Sent, Subject};
+use super::nesting::long_wait;
+use super::requests::Name;
+use crate::options::Family;
+use crate::reply::Verdict;
+use crate::time::validity;
+use crate::transport::Fate;
+use crate::{Error, Failure, Id, Instant, Outcome, Reply, Transport};
+
+/// However short the wait, the first request has this long to be answered, so that a free lock is taken.
+const FIRST_ANSWER: Duration = Duration::from_millis(200);
+
+pub(super) struct Attempt {
+    hold: Id,
+    name: Name,
+    writer: Option<Id>,
+    exchange: Exchange,
+    started: Instant,
+    deadline: Instant,
+    waits: bool,
+    /// Whether the next request may take the lock, rather than only keep the place.
+    claims: bool,
+    /// A wake-up came while a request was out, whose reply may therefore be stale.
+    is_woken: bool,
+    /// Refused at least once, and so in the queue and listening.
+    is_queued: bool,
+}
+
+impl Attempt {
+    fn give_up_at(&self, unavailable_after: Option<Duration>) -> Instant {
+        let earliest = if self.is_queued { self.started } else { self.started + FIRST_ANSWER };
+        self.deadline.max(earliest).min(self.exchange.overdue_at(unavailable_after))
+    }
+
+    fn heartbeat(&self) -> Duration {
+        self.name.spec.place() / 3
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    pub(super) fn begin_attempt(&mut self, hold: Id, name: Name, patience: Patience, writer: Option<Id>) {
+        let (owner, now) = (self.link.next_id(), self.now());
+        let attempt = Attempt {
+            hold,
+            name,
+            writer,
+            exchange: Exchange::default(),
+            started: now,
+            deadline: patience.deadline(),
+            waits: patience.allows_waiting(now),
+            claims: true,
+            is_woken: false,
+            is_queued: false,
+        };
+        self.attempts.insert(owner, attempt);
+        self.set_step(hold, Step::Attempting(owner));
+        self.drive_attempt(owner, false);
+    }
+
+    pub(super) fn drive_attempt(&mut self, owner: Id, was_paused: bool) {
+        let Some(attempt) = self.attempts.get_mut(&owner) else { return };
+        let (link, subject) = (&mut self.link, Subject::Attempt(owner));
+        let (now, unavailable_after) = (link.now, link.config.unavailable_after);
+        if was_paused {
+            attempt.exchange.forgive_pause(now);
+        }
+        if attempt.give_up_at(unavailable_after) <= now {
+            let is_busy = attempt.is_queued && attempt.exchange.failures() == 0 && attempt.deadline <= now;
+            let error = if is_busy { busy(attempt.name.text()) } else { attempt.exchange.unavailable() };
+            let hold = attempt.hold;
+            return self.fail(hold, error);
+        }
+
+        attempt.exchange.time_out(link);
+        if attempt.exchange.is_due(now) {
+            let spec = &attempt.name.spec;
+            let place = if attempt.waits { spec.place() } else { Duration::ZERO };
+            let request = link.acquire_request(&attempt.name, owner, place, attempt.claims, attempt.writer);
+            // A waiter has to be heard from before its place runs out.
+            let longest = if attempt.is_queued { attempt.heartbeat() } else { Duration::MAX };
+            attempt.exchange.send(link, subject, spec.ttl, longest, request);
+            attempt.is_woken = false;
+        }
+        link.set_timer(subject, attempt.exchange.due.min(attempt.give_up_at(unavailable_after)));
+    }
+
+    /// Makes a waiter ask again now.
+    pub(super) fn wake_attempt(&mut self, owner: Id, claims: bool) {
+        let Some(attempt) = self.attempts.get_mut(&owner) else { return };
+        attempt.claims |= claims;
+        attempt.is_woken = true;
+        if !attempt.exchange.is_waiting() {
+            attempt.exchange.due = self.link.now;
+            self.drive_attempt(owner, false);
+        }
+    }
+
+    pub(super) fn on_attempt_reply(&mut self, owner: Id, sent: &Sent, result: Result<Reply, Failure>) {
+        let Some(attempt) = self.attempts.get_mut(&owner) else {
+            let is_over = result.err().is_none_or(|failure| failure.fate != Fate::Unknown);
+            if let Some(grant) = self.grants.get_mut(&owner).filter(|_| is_over) {
+                grant.late_attempts -= 1;
+            }
+            return;
+        };
+        attempt.exchange.receive(sent, &result);
+        if let Err(failure) = result.and_then(|reply| self.on_verdict(owner, sent, &reply)) {
+            let Some(attempt) = self.attempts.get_mut(&owner) else { return };
+            let is_final = failure.is_final;
+            attempt.exchange.fail(self.link.now, failure, attempt.heartbeat());
+            if is_final {
+                let (hold, error) = (attempt.hold, attempt.exchange.unavailable());
+                return self.fail(hold, error);
+            }
+        }
+        self.drive_attempt(owner, false);
+    }
+
+    fn on_verdict(&mut self, owner: Id, sent: &Sent, reply: &Reply) -> Result<(), Failure> {
+        let Some(attempt) = self.attempts.get_mut(&owner) else { return Ok(()) };
+        let now = self.link.now;
+        match Verdict::parse(&reply.text, attempt.name.text())? {
+            Verdict::Granted { token, attempt: run } => {
+                let confirmed = require_replicas(reply).and_then(|()| require_time_left(sent, now));
+                confirmed.map_err(|failure| if attempt.waits { failure } else { failure.finally() })?;
+                let Some(attempt) = self.end_attempt(owner) else { return Ok(()) };
+                let mut grant = Grant::new(attempt.name, attempt.hold, token, run, sent, reply);
+                grant.late_attempts = attempt.exchange.unanswered;
+                grant.since = now;
+                self.grants.insert(owner, Box::new(grant));
+                self.gain(attempt.hold, owner, sent.at);
+                self.drive_grant(owner);
+            }
+            Verdict::Handed => {
+                attempt.claims = true;
+                attempt.exchange.succeed(now);
+            }
+            Verdict::Refused { time_left, blocker } if attempt.waits => {
+                self.keep_waiting(owner, sent, time_left, blocker);
+            }
+            Verdict::Refused { .. } => {
+                let error = busy(attempt.name.text());
+                self.end_without_grant(owner, Err(error));
+            }
+            Verdict::Replayed(json) => self.end_without_grant(owner, Ok(Outcome::Replayed(json.into()))),
+            Verdict::Failed(error) => self.end_without_grant(owner, Err(error)),
+        }
+        Ok(())
+    }
+
+    fn keep_waiting(&mut self, owner: Id, sent: &Sent, time_left: Option<Duration>, blocker: &str) {
+        let Some(attempt) = self.attempts.get_mut(&owner) else { return };
+        let now = self.link.now;
+        let heartbeat = sent.at + attempt.heartbeat();
+        let expiry = time_left.map_or(Instant::NEVER, |left| now + left + Duration::from_millis(1));
+        if !attempt.exchange.is_waiting() && !attempt.is_woken {
+            attempt.claims = expiry < heartbeat;
+        }
+        if !std::mem::replace(&mut attempt.is_queued, true) {
+            // Whatever was announced since the request left was not heard by this waiter.
+            attempt.is_woken |= self.channels.listen(&mut self.link, owner, &attempt.name) >= Some(sent.at);
+        }
+        attempt.exchange.succeed(if attempt.is_woken { now } else { heartbeat.min(expiry) });
+
+        let (spec, started) = (&attempt.name.spec, attempt.started);
+        let is_exclusive = matches!(spec.family(), Family::Lock | Family::ReadWrite);
+        if is_exclusive
+            && now - started >= long_wait(spec)
+            && let Some(own) = self.link.own_number(blocker)
+        {
+            self.warn_of_deadlock(own, started);
+        }
+    }
+
+    /// Redis has just said that the owner holds nothing, so only a place or a late copy can need undoing.
+    fn end_without_grant(&mut self, owner: Id, result: Result<Outcome, Error>) {
+        let Some(attempt) = self.attempts.get(&owner) else { return };
+        let hold = attempt.hold;
+        let has_place = attempt.is_queued && attempt.name.spec.family() != Family::Once;
+        if attempt.exchange.unanswered == 0 && !has_place {
+            self.end_attempt(owner);
+        }
+        match result {
+            Ok(outcome) => self.conclude(hold, Ok(outcome)),
+            Err(error) => self.fail(hold, error),
+        }
+    }
+
+    /// Hands the owner id to the watchdog, which releases whatever it may have got.
+    pub(super) fn undo_attempt(&mut self, owner: Id) {
+        let Some(attempt) = self.end_attempt(owner).filter(|attempt| attempt.exchange.runs > 0) else {
+            return;
+        };
+        let release = Release::undoing(attempt.name, owner, attempt.exchange.unanswered > 0);
+        self.begin_errand(Task::Release(release), None);
+    }
+
+    fn end_attempt(&mut self, owner: Id) -> Option<Attempt> {
+        let attempt = self.attempts.remove(&owner)?;
+        self.link.clear_timer(Subject::Attempt(owner));
+        if attempt.is_queued {
+            self.channels.leave(&mut self.link, owner, &attempt.name);
+        }
+        Some(attempt)
+    }
+}
+
+/// Validity counts from the sending of the request, so a slow reply can bring a grant that is already over.
+fn require_time_left(sent: &Sent, now: Instant) -> Result<(), Failure> {
+    if now < sent.at + validity(sent.ttl) {
+        return Ok(());
+    }
+    Err(Failure::answered(format!("its reply took longer than the lease ({:?})", sent.ttl)))
+}

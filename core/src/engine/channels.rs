@@ -1,0 +1,122 @@
+//! The channels that waiters listen on.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap as Map;
+
+use super::Engine;
+use super::link::{Link, Subject};
+use super::requests::Name;
+use crate::options::Family;
+use crate::{Id, Instant, Transport};
+
+/// How long a channel stays subscribed after its last waiter, for reuse.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub(super) struct Channels {
+    /// This client's own, on which hand-offs are announced.
+    wake: String,
+    open: Map<String, Channel>,
+}
+
+#[derive(Default)]
+struct Channel {
+    /// Oldest first.
+    waiters: BTreeSet<Id>,
+    /// Whether a message concerns every waiter, rather than the first.
+    wakes_all: bool,
+    /// When it last woke its waiters.
+    heard_at: Option<Instant>,
+    idle_since: Instant,
+}
+
+impl Channels {
+    pub fn new(prefix: &str, uuid: &str) -> Self {
+        Self { wake: [prefix, "watchlock:wake:", uuid].concat(), open: Map::default() }
+    }
+
+    /// Adds a waiter, and gives the last time at which it would have been woken.
+    pub fn listen<T: Transport>(&mut self, link: &mut Link<T>, owner: Id, name: &Name) -> Option<Instant> {
+        let mut heard_at = None;
+        for (channel, is_redissons) in self.of(name) {
+            let channel = self.open.entry(channel).or_insert_with_key(|channel| {
+                link.transport.subscribe(channel, is_redissons);
+                Channel { wakes_all: !is_redissons, ..Channel::default() }
+            });
+            channel.waiters.insert(owner);
+            heard_at = heard_at.max(channel.heard_at);
+        }
+        heard_at
+    }
+
+    pub fn leave<T: Transport>(&mut self, link: &mut Link<T>, owner: Id, name: &Name) {
+        for (channel, _) in self.of(name) {
+            if let Some(channel) = self.open.get_mut(&channel) {
+                channel.waiters.remove(&owner);
+                channel.idle_since = link.now;
+            }
+        }
+        if !link.has_timer(Subject::Channels) {
+            link.set_timer(Subject::Channels, link.now + LINGER);
+        }
+    }
+
+    /// Unsubscribes from the channels that have lingered long enough.
+    pub fn sweep<T: Transport>(&mut self, link: &mut Link<T>) {
+        self.open.retain(|name, channel| {
+            let is_wanted = !channel.waiters.is_empty() || link.now - channel.idle_since < LINGER;
+            if !is_wanted {
+                link.transport.unsubscribe(name);
+            }
+            is_wanted
+        });
+        if self.open.values().any(|channel| channel.waiters.is_empty()) {
+            link.set_timer(Subject::Channels, link.now + LINGER / 4);
+        }
+    }
+
+    /// A name's channels, and for each whether it is Redisson's.
+    fn of(&self, name: &Name) -> impl Iterator<Item = (String, bool)> + use<> {
+        let target = name.target();
+        let wake = (self.wake.clone(), false);
+        let redissons = |stem| Some((target.redisson_channel(stem), true));
+        let (first, second) = match name.spec.family() {
+            Family::Lock => (wake, redissons("redisson_lock__channel:")),
+            Family::ReadWrite => (wake, redissons("redisson_rwlock:")),
+            Family::Semaphore => (wake, None),
+            Family::Once => ((target.key.to_string(), false), None),
+        };
+        std::iter::once(first).chain(second)
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    /// Says that a subscription has taken effect, or has again. Its waiters make up for what they may have missed.
+    pub fn on_subscribed(&mut self, channel: &str) {
+        self.link.read_clock();
+        self.wake_listeners(channel, false);
+        self.settle();
+    }
+
+    /// Takes a message. It only ever makes a waiter ask again, so lost, stale and forged ones do no harm.
+    pub fn on_message(&mut self, channel: &str, payload: &str) {
+        self.link.read_clock();
+        if channel != self.channels.wake {
+            self.wake_listeners(channel, true);
+        } else if let Ok(owner) = payload.parse() {
+            self.wake_attempt(owner, true);
+        }
+        self.settle();
+    }
+
+    fn wake_listeners(&mut self, channel: &str, claims: bool) {
+        let Some(channel) = self.channels.open.get_mut(channel) else { return };
+        channel.heard_at = Some(self.link.now);
+        // Any attempt that finds the lock free serves the whole queue, so one is enough.
+        let count = if channel.wakes_all { usize::MAX } else { 1 };
+        for owner in channel.waiters.iter().copied().take(count).collect::<Vec<_>>() {
+            self.wake_attempt(owner, claims);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+use std::fmt;
+
+/// Why a call failed. Every variant carries a message that names the lock or the cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// Somebody else held the lock for the whole wait.
+    Busy(String),
+    /// The hold ended before it was released, so others may have got in.
+    LockLost(LossReason, String),
+    /// Redis did not answer in time, or refused the client.
+    Unavailable(String),
+    /// A name, an option or what the key holds makes the call impossible.
+    InvalidArgument(String),
+    /// The client is closed.
+    Closed(String),
+    /// A `once` key was used before with another fingerprint.
+    Mismatch(String),
+    /// The runner of a `once` key died, so nobody knows whether its effect happened.
+    OutcomeUnknown(String),
+}
+
+impl Error {
+    /// A stable name for the variant, the same in every language: `BUSY`, `LOCK_LOST` and so on.
+    pub fn code(&self) -> &'static str {
+        self.parts().0
+    }
+
+    /// The message, as `Display` prints it.
+    pub fn message(&self) -> &str {
+        self.parts().1
+    }
+
+    /// Why the lock was lost, for [`Error::LockLost`].
+    pub fn loss_reason(&self) -> Option<LossReason> {
+        match self {
+            Self::LockLost(reason, _) => Some(*reason),
+            _ => None,
+        }
+    }
+
+    fn parts(&self) -> (&'static str, &str) {
+        match self {
+            Self::Busy(message) => ("BUSY", message),
+            Self::LockLost(_, message) => ("LOCK_LOST", message),
+            Self::Unavailable(message) => ("UNAVAILABLE", message),
+            Self::InvalidArgument(message) => ("INVALID_ARGUMENT", message),
+            Self::Closed(message) => ("CLOSED", message),
+            Self::Mismatch(message) => ("MISMATCH", message),
+            Self::OutcomeUnknown(message) => ("OUTCOME_UNKNOWN", message),
+        }
+    }
+
+    /// The error of a call on a closed client.
+    pub fn closed() -> Self {
+        Self::Closed("the client is closed".into())
+    }
+
+    /// The error of using a hold that has been released.
+    pub fn released() -> Self {
+        Self::LockLost(LossReason::Released, "the hold has been released".into())
+    }
+
+    pub(crate) fn lost(name: &str, reason: LossReason) -> Self {
+        let why = match reason {
+            LossReason::Expired => "it could not be renewed in time",
+            LossReason::Lease => "its lease ran out",
+            LossReason::MaxHold => "it was held for max_hold",
+            LossReason::Removed => "it was removed from Redis, or taken over",
+            LossReason::Closed => "the client was closed",
+            LossReason::Released => "it was released",
+        };
+        Self::LockLost(reason, format!("lock {name:?} was lost: {why}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.message())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Why a hold is no longer held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LossReason {
+    /// No renewal was confirmed within the watchdog timeout.
+    Expired,
+    /// Its fixed lease ran out.
+    Lease,
+    /// It reached `max_hold`.
+    MaxHold,
+    /// Redis no longer has it: it was forced open, evicted, flushed or taken over.
+    Removed,
+    /// The client was closed.
+    Closed,
+    /// Its holder released it. Only a check or a re-entry after the release reports this.
+    Released,
+}
+
+impl LossReason {
+    /// A stable name, the same in every language: `expired`, `lease`, `max_hold` and so on.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Expired => "expired",
+            Self::Lease => "lease",
+            Self::MaxHold => "max_hold",
+            Self::Removed => "removed",
+            Self::Closed => "closed",
+            Self::Released => "released",
+        }
+    }
+}

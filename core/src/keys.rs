@@ -1,0 +1,115 @@
+//! The names of a lock's keys and channels.
+
+use crate::Error;
+
+/// One name, and where it lives in Redis.
+#[derive(Debug)]
+pub(crate) struct Target {
+    /// The prefix and the name.
+    pub key: Box<str>,
+    name_start: usize,
+    /// Stands in for the hashed part of the key where that cannot be written between braces.
+    substitute_tag: Option<Box<str>>,
+}
+
+impl Target {
+    pub fn lock(prefix: &str, name: &str) -> Self {
+        Self::new([prefix, name].concat(), name)
+    }
+
+    pub fn once(prefix: &str, name: &str) -> Self {
+        Self::new([prefix, "watchlock:once:", name].concat(), name)
+    }
+
+    fn new(key: String, name: &str) -> Self {
+        let needs_substitute = hash_tag(&key).is_none() && key.contains('}');
+        Self {
+            name_start: key.len() - name.len(),
+            substitute_tag: needs_substitute.then(|| tag_for_slot(slot_of(&key))),
+            key: key.into(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.key[self.name_start..]
+    }
+
+    /// The pieces of a companion key. It begins with the prefix, shares the lock's slot and ends with the
+    /// whole name, so that `a` and `{a}` stay apart.
+    pub fn companion<'a>(&'a self, prefix: &'a str, role: [&'a str; 2]) -> [&'a str; 8] {
+        let tag = self.substitute_tag.as_deref();
+        let tag = tag.or_else(|| hash_tag(&self.key)).unwrap_or(&self.key);
+        let name = &self.key[prefix.len()..];
+        [prefix, "watchlock:{", tag, "}:", role[0], role[1], ":", name]
+    }
+
+    /// A channel of Redisson's, whose name begins with `stem`.
+    pub fn redisson_channel(&self, stem: &str) -> String {
+        if self.key.contains('{') { [stem, &self.key].concat() } else { [stem, "{", &self.key, "}"].concat() }
+    }
+}
+
+/// A prefix may open a brace only if it also closes it: otherwise no companion could share its lock's slot.
+pub(crate) fn check_prefix(prefix: &str) -> Result<(), Error> {
+    if prefix.contains('{') && hash_tag(prefix).is_none() {
+        return Err(Error::InvalidArgument(format!(
+            "prefix ({prefix:?}) has a \"{{\" that does not begin a whole hash tag such as {{app}}"
+        )));
+    }
+    Ok(())
+}
+
+/// The Cluster slot of a key.
+pub fn slot_of(key: &str) -> u16 {
+    let hashed = hash_tag(key).unwrap_or(key);
+    crc16::State::<crc16::XMODEM>::calculate(hashed.as_bytes()) % 16384
+}
+
+fn hash_tag(key: &str) -> Option<&str> {
+    let (tag, _) = key.split_once('{')?.1.split_once('}')?;
+    (!tag.is_empty()).then_some(tag)
+}
+
+/// The smallest number that hashes to `slot`. Every slot has one below 110,000.
+fn tag_for_slot(slot: u16) -> Box<str> {
+    let mut digits = itoa::Buffer::new();
+    let mut number = 0_u32;
+    while slot_of(digits.format(number)) != slot {
+        number += 1;
+    }
+    digits.format(number).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn companions_share_the_slot_and_stay_distinct() {
+        for prefix in ["", "app:", "{app}:", "odd}"] {
+            let mut seen = HashSet::new();
+            for name in ["a", "{a}", "{a}:b", "a{b", "a}b", "{}a", "}{", "{{a}}", "é *"] {
+                for target in [Target::lock(prefix, name), Target::once(prefix, name)] {
+                    let companion = target.companion(prefix, ["", "token"]).concat();
+                    assert_eq!(slot_of(&companion), slot_of(&target.key), "{companion}");
+                    assert!(companion.starts_with(prefix));
+                    assert!(seen.insert(companion));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn every_slot_has_a_short_tag() {
+        let slots: HashSet<_> = (0..110_000).map(|n| slot_of(&n.to_string())).collect();
+        assert_eq!(slots.len(), 16384);
+    }
+
+    #[test]
+    fn slot_matches_the_cluster_specification() {
+        assert_eq!(slot_of("123456789"), 0x31c3);
+        assert_eq!(slot_of("x{123456789}y"), 0x31c3);
+    }
+}

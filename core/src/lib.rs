@@ -1,0 +1,33 @@
+//! The lock logic of watchlock: state machines, the watchdog and the Lua scripts.
+//!
+//! This crate opens no socket, starts no thread and reads no clock. An [`Engine`] is told what happened (a call
+//! began, a reply came, a timer is due) and answers through its [`Transport`]. Applications use the `watchlock`
+//! crate, or the npm or PyPI package; this one is for writing a binding or a transport.
+
+mod command;
+mod engine;
+mod error;
+mod keys;
+mod notice;
+mod options;
+mod replication;
+mod reply;
+mod script;
+mod status;
+mod time;
+mod transport;
+
+pub use command::{Command, Context, Ending, Id};
+pub use engine::{Engine, Identity};
+pub use error::{Error, LossReason};
+pub use keys::slot_of;
+pub use notice::{Event, Held, Notice, Outcome, Stats};
+pub use options::{
+    ClientConfig, ClientOptions, DEFAULT_GRACE, Kind, LockOptions, LockSpec, MAX_NAME_BYTES, MAX_NAMES,
+    MAX_RESULT_BYTES, OnCrash, OnceOptions, duration_from_millis,
+};
+pub use replication::{Ack, Acknowledged, PrimaryId};
+pub use script::Script;
+pub use status::{Holder, HolderStatus, LockKind, Status};
+pub use time::Instant;
+pub use transport::{Failure, Lane, Reply, Request, RequestId, Transport};

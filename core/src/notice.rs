@@ -1,0 +1,117 @@
+//! What the engine tells its host.
+
+use std::time::Duration;
+
+use crate::{Error, Id, LossReason, Status};
+
+/// A message for one mailbox.
+#[derive(Debug)]
+pub enum Notice {
+    /// A call has ended.
+    Finished(Id, Result<Outcome, Error>),
+    /// A hold has been lost. Sent once; the hold should still be released.
+    Lost(Id, Error),
+}
+
+/// What a call yields.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// The call holds the lock, and its id names the hold.
+    Held(Held),
+    /// The JSON result of a `once` that has already run.
+    Replayed(String),
+    /// The state of a name.
+    Status(Box<Status>),
+    /// Whether a forced release found anything to free.
+    Freed(bool),
+    /// The call has nothing to tell.
+    Done,
+}
+
+/// The facts of a new hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Held {
+    /// A fencing token for each of [`LockSpec::names`](crate::LockSpec::names). Never empty.
+    pub tokens: Vec<u64>,
+    /// Which run of a `once` key this is, from 1. Always 1 for a lock.
+    pub attempt: u32,
+}
+
+/// Something that happened, for logs and metrics.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A hold began.
+    Acquired {
+        /// The lock's name.
+        name: String,
+        /// How long the call took.
+        waited: Duration,
+    },
+    /// A hold was released.
+    Released {
+        /// The lock's name.
+        name: String,
+        /// How long it lasted.
+        held: Duration,
+    },
+    /// A hold was lost.
+    Lost {
+        /// The lock's name.
+        name: String,
+        /// Why.
+        reason: LossReason,
+    },
+    /// A renewal failed and is being tried again. Reported once for each run of failures.
+    RenewalFailed {
+        /// The lock's name.
+        name: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// A connection was replaced.
+    Reconnected,
+    /// Something that the program's author or operator should put right.
+    Warning(String),
+}
+
+/// A client's counters. `held` and `waiting` are current; the rest are totals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Holds that are held now, nested ones included.
+    pub held: u64,
+    /// Calls that are acquiring now.
+    pub waiting: u64,
+    /// Holds begun.
+    pub acquired: u64,
+    /// Holds released while still held.
+    pub released: u64,
+    /// Holds lost.
+    pub lost: u64,
+    /// Calls that ended as `Busy`.
+    pub busy: u64,
+    /// Renewals confirmed.
+    pub renewals: u64,
+    /// Renewals that failed or timed out.
+    pub renewal_failures: u64,
+    /// Connections replaced.
+    pub reconnects: u64,
+}
+
+impl Stats {
+    /// Every counter with its name, for bindings and exporters.
+    pub fn entries(&self) -> [(&'static str, u64); 9] {
+        [
+            ("held", self.held),
+            ("waiting", self.waiting),
+            ("acquired", self.acquired),
+            ("released", self.released),
+            ("lost", self.lost),
+            ("busy", self.busy),
+            ("renewals", self.renewals),
+            ("renewal_failures", self.renewal_failures),
+            ("reconnects", self.reconnects),
+        ]
+    }
+}

@@ -1,0 +1,78 @@
+use std::time::Duration;
+
+use super::{MAX_NAME_BYTES, MILLISECOND, SHORTEST_WATCHDOG_TIMEOUT, bounded, finite};
+use crate::{Error, keys};
+
+/// How long `close` lets running scopes finish, unless told otherwise.
+pub const DEFAULT_GRACE: Duration = Duration::from_secs(10);
+
+/// A client's options. `None` takes the default.
+#[derive(Clone, Debug, Default)]
+pub struct ClientOptions {
+    /// The lease of a renewed lock, which is renewed every third of it. Default 30 s, at least 100 ms.
+    pub watchdog_timeout: Option<Duration>,
+    /// How long a call goes without an answer before it fails. Default 10 s; `Duration::MAX` for never.
+    pub unavailable_after: Option<Duration>,
+    /// Put before every key.
+    pub prefix: String,
+    /// The silence after which a request is sent again. Default 2 s, or a quarter of the watchdog timeout if less.
+    pub command_timeout: Option<Duration>,
+    /// How often idle connections are pinged. Default 15 s; `Duration::MAX` for never.
+    pub keep_alive: Option<Duration>,
+    /// How many replicas must acknowledge a grant or a renewal. Default: one, where the primary has any.
+    pub replicas: Option<u32>,
+    /// How long replicas have to acknowledge. Default: half the command timeout.
+    pub replica_timeout: Option<Duration>,
+}
+
+/// [`ClientOptions`], checked and with the defaults filled in.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ClientConfig {
+    /// See [`ClientOptions::watchdog_timeout`].
+    pub watchdog_timeout: Duration,
+    /// `None` is never.
+    pub unavailable_after: Option<Duration>,
+    /// See [`ClientOptions::prefix`].
+    pub prefix: String,
+    /// See [`ClientOptions::command_timeout`].
+    pub command_timeout: Duration,
+    /// `None` is never.
+    pub keep_alive: Option<Duration>,
+    /// `None` follows the primary.
+    pub replicas: Option<u32>,
+    /// See [`ClientOptions::replica_timeout`].
+    pub replica_timeout: Duration,
+}
+
+impl ClientOptions {
+    /// Checks the options, failing with [`Error::InvalidArgument`].
+    pub fn check(self) -> Result<ClientConfig, Error> {
+        keys::check_prefix(&self.prefix)?;
+        if self.prefix.len() > MAX_NAME_BYTES {
+            return Err(Error::InvalidArgument(format!(
+                "prefix ({} bytes) must be at most {MAX_NAME_BYTES} bytes",
+                self.prefix.len()
+            )));
+        }
+        let optional = |option, value: Option<Duration>, default_seconds| {
+            let value = finite(value.unwrap_or(Duration::from_secs(default_seconds)));
+            bounded(option, value, MILLISECOND)
+        };
+        let watchdog_timeout = self.watchdog_timeout;
+        let watchdog_timeout = bounded("watchdog_timeout", watchdog_timeout, SHORTEST_WATCHDOG_TIMEOUT)?
+            .unwrap_or(Duration::from_secs(30));
+        let command_timeout = bounded("command_timeout", self.command_timeout, MILLISECOND)?
+            .unwrap_or((watchdog_timeout / 4).min(Duration::from_secs(2)));
+        Ok(ClientConfig {
+            watchdog_timeout,
+            unavailable_after: optional("unavailable_after", self.unavailable_after, 10)?,
+            prefix: self.prefix,
+            command_timeout,
+            keep_alive: optional("keep_alive", self.keep_alive, 15)?,
+            replicas: self.replicas,
+            replica_timeout: bounded("replica_timeout", self.replica_timeout, MILLISECOND)?
+                .unwrap_or((command_timeout / 2).max(MILLISECOND)),
+        })
+    }
+}

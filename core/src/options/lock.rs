@@ -1,0 +1,269 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use smallvec::{SmallVec, smallvec};
+
+use super::{ClientConfig, MILLISECOND, SHORTEST_WATCHDOG_TIMEOUT, bounded, finite};
+use crate::Error;
+use crate::keys::Target;
+
+/// The longest name or `once` key, in bytes of UTF-8.
+pub const MAX_NAME_BYTES: usize = 1024;
+/// The most names in one hold.
+pub const MAX_NAMES: usize = 1000;
+/// The largest `once` result, in bytes of JSON.
+pub const MAX_RESULT_BYTES: usize = 1024 * 1024;
+
+const SHORTEST_LEASE: Duration = Duration::from_millis(10);
+const LONGEST_PLACE: Duration = Duration::from_secs(3);
+
+/// Which primitive a name is used as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The plain reentrant lock.
+    Lock,
+    /// The shared side of a read/write lock.
+    Read,
+    /// The exclusive side of a read/write lock.
+    Write,
+    /// `count` of a semaphore's `permits`.
+    Semaphore {
+        /// How many there are.
+        permits: u32,
+        /// How many one hold takes.
+        count: u32,
+    },
+}
+
+/// A lock's options. `None` takes the default.
+#[derive(Clone, Debug, Default)]
+pub struct LockOptions {
+    /// The whole budget for acquiring. Default: no limit. Zero makes one attempt.
+    pub wait: Option<Duration>,
+    /// A fixed lease, never renewed; at least 10 ms. Default: the watchdog renews.
+    pub lease: Option<Duration>,
+    /// Overrides the client's.
+    pub watchdog_timeout: Option<Duration>,
+    /// The lock stays taken at least this long, even if released.
+    pub min_hold: Option<Duration>,
+    /// The hold is lost after this long. Default: never.
+    pub max_hold: Option<Duration>,
+    /// Whether taking the name inside its own scope re-enters. Default true.
+    pub reentrant: Option<bool>,
+}
+
+/// What `once` does when an earlier runner died.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnCrash {
+    /// Run nothing and fail with [`Error::OutcomeUnknown`].
+    #[default]
+    Fail,
+    /// Run again, with a higher attempt number.
+    Retry,
+}
+
+impl std::str::FromStr for OnCrash {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text {
+            "fail" => Ok(Self::Fail),
+            "retry" => Ok(Self::Retry),
+            _ => invalid(format!("on_crash ({text:?}) must be \"fail\" or \"retry\"")),
+        }
+    }
+}
+
+/// The options of `once`. `None` takes the default.
+#[derive(Clone, Debug, Default)]
+pub struct OnceOptions {
+    /// Identifies the request, at any length. Only its SHA-256 is stored.
+    pub fingerprint: Option<Vec<u8>>,
+    /// How long the result is kept. Default 24 h.
+    pub keep: Option<Duration>,
+    /// How long to wait for another runner. Default: no limit.
+    pub wait: Option<Duration>,
+    /// What to do when an earlier runner died.
+    pub on_crash: OnCrash,
+    /// Overrides the client's.
+    pub watchdog_timeout: Option<Duration>,
+}
+
+/// The primitives that have their own scripts and queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Family {
+    Lock,
+    ReadWrite,
+    Semaphore,
+    Once,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Hold(Kind),
+    Once { keep: Duration, on_crash: OnCrash },
+}
+
+/// Names with checked options: all that is needed to acquire.
+#[derive(Debug)]
+pub struct LockSpec {
+    pub(crate) access: Access,
+    /// What the scripts are asked for: a side, a share of permits or a fingerprint.
+    pub(crate) want: Box<str>,
+    /// Sorted, so that callers who list names in different orders cannot deadlock.
+    pub(crate) targets: SmallVec<[Target; 1]>,
+    pub(crate) wait: Option<Duration>,
+    /// The TTL that a grant or a renewal sets.
+    pub(crate) ttl: Duration,
+    /// The lease or `max_hold`: when the hold ends by itself.
+    pub(crate) limit: Option<Duration>,
+    pub(crate) is_leased: bool,
+    pub(crate) min_hold: Duration,
+    pub(crate) watchdog_timeout: Duration,
+    pub(crate) reentrant: bool,
+}
+
+impl LockSpec {
+    /// Checks one name, or several to be taken together; duplicates are ignored.
+    pub fn new(
+        config: &ClientConfig,
+        kind: Kind,
+        names: &[impl AsRef<str>],
+        options: &LockOptions,
+    ) -> Result<Arc<Self>, Error> {
+        let mut names: SmallVec<[&str; 1]> = names.iter().map(AsRef::as_ref).collect();
+        names.sort_unstable();
+        names.dedup();
+        if names.is_empty() || names.len() > MAX_NAMES {
+            let count = names.len();
+            return invalid(format!("names ({count}) must number from 1 to {MAX_NAMES}"));
+        }
+        let targets = names.iter().map(|name| {
+            check_name("name", name)?;
+            Ok(Target::lock(&config.prefix, name))
+        });
+        let targets = targets.collect::<Result<_, Error>>()?;
+        Self::build(config, Access::Hold(kind), want_of(kind)?, targets, options)
+    }
+
+    /// Checks a `once` key and its options.
+    pub fn once(config: &ClientConfig, key: &str, options: &OnceOptions) -> Result<Arc<Self>, Error> {
+        check_name("key", key)?;
+        let access = Access::Once {
+            keep: bounded("keep", options.keep, MILLISECOND)?.unwrap_or(Duration::from_secs(24 * 3600)),
+            on_crash: options.on_crash,
+        };
+        let want = match &options.fingerprint {
+            Some(fingerprint) => format!("{:x}", Sha256::digest(fingerprint)).into(),
+            None => "-".into(),
+        };
+        let options = LockOptions {
+            wait: options.wait,
+            watchdog_timeout: options.watchdog_timeout,
+            ..LockOptions::default()
+        };
+        let targets = smallvec![Target::once(&config.prefix, key)];
+        Self::build(config, access, want, targets, &options)
+    }
+
+    fn build(
+        config: &ClientConfig,
+        access: Access,
+        want: Box<str>,
+        targets: SmallVec<[Target; 1]>,
+        options: &LockOptions,
+    ) -> Result<Arc<Self>, Error> {
+        let lease = bounded("lease", options.lease, SHORTEST_LEASE)?;
+        let max_hold = options.max_hold.and_then(finite);
+        let max_hold = bounded("max_hold", max_hold, SHORTEST_LEASE)?;
+        let min_hold = bounded("min_hold", options.min_hold, Duration::ZERO)?.unwrap_or_default();
+        let timeout = options.watchdog_timeout;
+        let timeout = bounded("watchdog_timeout", timeout, SHORTEST_WATCHDOG_TIMEOUT)?;
+
+        for (option, value) in [("watchdog_timeout", timeout), ("max_hold", max_hold)] {
+            if let (Some(lease), Some(value)) = (lease, value) {
+                return invalid(format!(
+                    "lease ({lease:?}) and {option} ({value:?}) contradict each other: a lease is never renewed"
+                ));
+            }
+        }
+        for (option, limit) in [("lease", lease), ("max_hold", max_hold)] {
+            if let Some(limit) = limit.filter(|limit| min_hold > *limit) {
+                return invalid(format!(
+                    "min_hold ({min_hold:?}) must not be longer than {option} ({limit:?})"
+                ));
+            }
+        }
+
+        let watchdog_timeout = timeout.unwrap_or(config.watchdog_timeout);
+        Ok(Arc::new(Self {
+            access,
+            want,
+            targets,
+            wait: options.wait.and_then(finite),
+            ttl: lease.unwrap_or(watchdog_timeout.min(max_hold.unwrap_or(Duration::MAX))),
+            limit: lease.or(max_hold),
+            is_leased: lease.is_some(),
+            min_hold,
+            watchdog_timeout,
+            reentrant: options.reentrant.unwrap_or(true),
+        }))
+    }
+
+    /// The names, sorted and without duplicates. A hold's tokens come in this order.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.targets.iter().map(Target::name)
+    }
+
+    /// The first of [`names`](Self::names).
+    pub fn name(&self) -> &str {
+        self.targets[0].name()
+    }
+
+    pub(crate) fn family(&self) -> Family {
+        match self.access {
+            Access::Hold(Kind::Lock) => Family::Lock,
+            Access::Hold(Kind::Read | Kind::Write) => Family::ReadWrite,
+            Access::Hold(Kind::Semaphore { .. }) => Family::Semaphore,
+            Access::Once { .. } => Family::Once,
+        }
+    }
+
+    /// How long a place in the queue lasts without a heartbeat.
+    pub(crate) fn place(&self) -> Duration {
+        self.watchdog_timeout.min(LONGEST_PLACE)
+    }
+}
+
+fn want_of(kind: Kind) -> Result<Box<str>, Error> {
+    Ok(match kind {
+        Kind::Lock => "lock".into(),
+        Kind::Read => "read".into(),
+        Kind::Write => "write".into(),
+        Kind::Semaphore { permits: 0, .. } => {
+            return invalid("permits (0) must be at least 1".into());
+        }
+        Kind::Semaphore { permits, count } if count == 0 || count > permits => {
+            return invalid(format!("count ({count}) must be from 1 to permits ({permits})"));
+        }
+        Kind::Semaphore { permits, count } => format!("{count}/{permits}").into(),
+    })
+}
+
+fn check_name(what: &str, name: &str) -> Result<(), Error> {
+    if name.is_empty() {
+        return invalid(format!("{what} (\"\") must not be empty"));
+    }
+    if name.len() > MAX_NAME_BYTES {
+        let (start, length) = (name.chars().take(24).collect::<String>(), name.len());
+        return invalid(format!(
+            "{what} ({start:?}..., {length} bytes) must be at most {MAX_NAME_BYTES} bytes"
+        ));
+    }
+    Ok(())
+}
+
+fn invalid<T>(message: String) -> Result<T, Error> {
+    Err(Error::InvalidArgument(message))
+}

@@ -1,0 +1,82 @@
+//! Reads what the scripts return.
+
+use std::time::Duration;
+
+use crate::options::Family;
+use crate::status::parse_ttl;
+use crate::{Error, Failure};
+
+/// The reply to an attempt.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Verdict<'a> {
+    Granted {
+        token: u64,
+        attempt: u32,
+    },
+    /// A heartbeat found that it is this waiter's turn.
+    Handed,
+    Refused {
+        /// Until a holder expires. Only the first in line is told.
+        time_left: Option<Duration>,
+        blocker: &'a str,
+    },
+    /// The result of a `once`.
+    Replayed(&'a str),
+    Failed(Error),
+}
+
+impl<'a> Verdict<'a> {
+    pub fn parse(text: &'a str, name: &str) -> Result<Self, Failure> {
+        let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
+        let (first, second) = rest.split_once(' ').unwrap_or((rest, ""));
+        Ok(match word {
+            "granted" => Self::Granted {
+                token: first.parse().map_err(|_| unreadable(text))?,
+                attempt: second.parse().unwrap_or(1),
+            },
+            "handed" => Self::Handed,
+            "refused" => Self::Refused { time_left: parse_ttl(first), blocker: second },
+            "done" => Self::Replayed(rest),
+            "other" => Self::Failed(occupied_by(rest, name)),
+            "mismatch" => Self::Failed(Error::Mismatch(format!(
+                "key {name:?} was used before with another fingerprint"
+            ))),
+            "unknown" => Self::Failed(Error::OutcomeUnknown(format!(
+                "the run of key {name:?} was cut short, so its effect may or may not have happened"
+            ))),
+            "unstorable" => Self::Failed(Error::InvalidArgument(format!(
+                "key {name:?} has run, but its result could not be stored"
+            ))),
+            _ => return Err(unreadable(text)),
+        })
+    }
+}
+
+pub(crate) fn unreadable(text: &str) -> Failure {
+    let start: String = text.chars().take(40).collect();
+    Failure::answered(format!("unexpected reply {start:?}")).finally()
+}
+
+/// The primitive that a script found at the key in place of its own.
+pub(crate) fn family_of(occupant: &str) -> Option<Family> {
+    match occupant {
+        "lock" | "foreign" => Some(Family::Lock),
+        "rw" => Some(Family::ReadWrite),
+        "semaphore" => Some(Family::Semaphore),
+        _ => None,
+    }
+}
+
+pub(crate) fn occupied_by(occupant: &str, name: &str) -> Error {
+    let problem = match occupant.split_once(' ').unwrap_or((occupant, "")) {
+        ("lock", _) => "is in use as a plain lock".into(),
+        ("foreign", _) => "is in use as another library's lock (a string)".into(),
+        ("rw", _) => "is in use as a read/write lock".into(),
+        ("semaphore", _) => "is in use as a semaphore".into(),
+        ("permits", permits) => format!("is in use with another number of permits ({permits})"),
+        ("format", _) => "has a record written by a newer version of watchlock".into(),
+        ("hash", _) => "holds a hash that is not a lock".into(),
+        (redis_type, _) => format!("holds a {redis_type}, not a lock"),
+    };
+    Error::InvalidArgument(format!("{name:?} {problem}"))
+}

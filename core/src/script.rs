@@ -1,0 +1,104 @@
+//! The scripts, each put together from the files under `lua/`.
+
+use std::sync::OnceLock;
+
+use crate::options::Family;
+
+/// A Lua script. Every one is safe to run twice or late.
+pub struct Script {
+    name: &'static str,
+    parts: &'static [&'static str],
+    source: OnceLock<String>,
+    sha1: OnceLock<String>,
+}
+
+impl Script {
+    /// The primitive and the verb, as in `lock acquire`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The text, for `EVAL`.
+    pub fn source(&self) -> &str {
+        (self.source).get_or_init(|| format!("-- watchlock {}\n{}", self.name, self.parts.concat()))
+    }
+
+    /// The digest, for `EVALSHA`.
+    pub fn sha1(&self) -> &str {
+        (self.sha1).get_or_init(|| sha1_smol::Sha1::from(self.source()).hexdigest())
+    }
+}
+
+impl std::fmt::Debug for Script {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.name)
+    }
+}
+
+macro_rules! script {
+    ($name:literal: $($file:literal),+) => {
+        Script {
+            name: $name,
+            parts: &[$(include_str!(concat!("../lua/", $file, ".lua"))),+],
+            source: OnceLock::new(),
+            sha1: OnceLock::new(),
+        }
+    };
+}
+
+pub(crate) struct Scripts {
+    pub acquire: Script,
+    pub renew: Script,
+    pub release: Script,
+    pub force: Script,
+    /// A `once` key has no status.
+    pub status: Option<Script>,
+}
+
+#[rustfmt::skip]
+static LOCK: Scripts = Scripts {
+    acquire: script!("lock acquire": "lock/acquire_idle", "common", "occupant", "lock/kind", "queue", "acquire"),
+    renew: script!("lock renew": "lock/renew"),
+    release: script!("lock release": "lock/release_idle", "common", "occupant", "lock/kind", "queue", "release"),
+    force: script!("lock force": "common", "occupant", "lock/kind", "queue", "force", "unrepeated"),
+    status: Some(script!("lock status": "common", "occupant", "lock/kind", "queue", "status")),
+};
+
+#[rustfmt::skip]
+static READ_WRITE: Scripts = Scripts {
+    acquire: script!("rw acquire": "common", "occupant", "shared/leases", "shared/rw", "queue", "acquire"),
+    renew: script!("rw renew": "common", "occupant", "shared/leases", "shared/rw", "shared/renew"),
+    release: script!("rw release": "common", "occupant", "shared/leases", "shared/rw", "queue", "release"),
+    force: script!("rw force": "common", "occupant", "shared/leases", "shared/rw", "queue", "force", "unrepeated"),
+    status: Some(script!("rw status": "common", "occupant", "shared/leases", "shared/rw", "queue", "status")),
+};
+
+#[rustfmt::skip]
+static SEMAPHORE: Scripts = Scripts {
+    acquire: script!("semaphore acquire": "common", "occupant", "shared/leases", "shared/semaphore", "queue", "acquire"),
+    renew: script!("semaphore renew": "common", "occupant", "shared/leases", "shared/semaphore", "shared/renew"),
+    release: script!("semaphore release": "common", "occupant", "shared/leases", "shared/semaphore", "queue", "release"),
+    force: script!("semaphore force": "common", "occupant", "shared/leases", "shared/semaphore", "queue", "force", "unrepeated"),
+    status: Some(script!("semaphore status": "common", "occupant", "shared/leases", "shared/semaphore", "queue", "status")),
+};
+
+static ONCE: Scripts = Scripts {
+    acquire: script!("once acquire": "common", "once/record", "once/acquire"),
+    renew: script!("once renew": "common", "once/record", "once/renew"),
+    release: script!("once release": "common", "once/record", "once/release"),
+    force: script!("once force": "common", "once/record", "once/force", "unrepeated"),
+    status: None,
+};
+
+pub(crate) static PING: Script = script!("client ping": "ping");
+
+impl Family {
+    pub(crate) fn scripts(self) -> &'static Scripts {
+        match self {
+            Self::Lock => &LOCK,
+            Self::ReadWrite => &READ_WRITE,
+            Self::Semaphore => &SEMAPHORE,
+            Self::Once => &ONCE,
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! The engine's view of the outside: a clock, scripts to run, channels to hear and a host to tell.
+
+use smallvec::SmallVec;
+
+use crate::{Ack, Acknowledged, Event, Instant, Notice, Script};
+
+/// All the I/O of an [`Engine`](crate::Engine). No method may block or call back into the engine: each starts
+/// its work, and the result is fed in later.
+pub trait Transport {
+    /// Where the host wants to be told of a call or a hold.
+    type Mailbox: Clone;
+
+    /// Reads a monotonic clock, which should keep running while the machine is suspended.
+    fn now(&self) -> Instant;
+
+    /// Runs a script on the primary that owns its first key, and gives the result to
+    /// [`on_reply`](crate::Engine::on_reply), once. The engine keeps its own timeouts and accepts late replies,
+    /// but every request has to be answered in the end, if only with a failure.
+    ///
+    /// A request that may have run must not be sent again by the transport: the engine has to know of repeats.
+    fn send(&mut self, request: Request);
+
+    /// Listens on a channel until told to stop, through reconnects. Calls
+    /// [`on_subscribed`](crate::Engine::on_subscribed) each time that takes effect, and
+    /// [`on_message`](crate::Engine::on_message). With `sharded`, a Cluster transport also listens by `SSUBSCRIBE`.
+    ///
+    /// This may do nothing at all: waiters then rely on their heartbeats.
+    fn subscribe(&mut self, channel: &str, sharded: bool);
+
+    /// Stops listening on a channel.
+    fn unsubscribe(&mut self, channel: &str);
+
+    /// Calls [`on_timer`](crate::Engine::on_timer) at this time, in place of any time given before.
+    fn wake_at(&mut self, at: Instant);
+
+    /// Passes a notice to the host.
+    fn deliver(&mut self, mailbox: &Self::Mailbox, notice: Notice);
+
+    /// Passes an event to the host's logs and hook.
+    fn report(&mut self, event: Event);
+}
+
+/// Names a request within one engine.
+pub type RequestId = u64;
+
+/// Whose request it is. The two should not share a connection, so that no caller can starve the watchdog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lane {
+    /// Attempts, releases and questions.
+    Caller,
+    /// Renewals, heartbeats and the undoing of abandoned calls.
+    Watchdog,
+}
+
+/// One run of a script. It has at least one key, all its keys share a slot, and its reply is one string.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// To give back with the reply.
+    pub id: RequestId,
+    /// What to run: by `EVALSHA`, and by `EVAL` after `NOSCRIPT`.
+    pub script: &'static Script,
+    /// Which connection to use.
+    pub lane: Lane,
+    /// Set if the write has to reach replicas. `WAIT` blocks its connection, so such requests need their own.
+    pub ack: Option<Ack>,
+    /// Set if an earlier copy, sent at this time, got no reply. A connection that has said nothing since then
+    /// should be replaced first.
+    pub unanswered_since: Option<Instant>,
+    words: String,
+    ends: SmallVec<[u32; 16]>,
+    key_count: usize,
+}
+
+impl Request {
+    pub(crate) fn new(script: &'static Script, lane: Lane) -> Self {
+        Self {
+            id: 0,
+            script,
+            lane,
+            ack: None,
+            unanswered_since: None,
+            words: String::with_capacity(384),
+            ends: SmallVec::new(),
+            key_count: 0,
+        }
+    }
+
+    /// Keys come before arguments.
+    pub(crate) fn push_key(&mut self, pieces: &[&str]) -> &mut Self {
+        self.key_count += 1;
+        self.push_joined(pieces)
+    }
+
+    pub(crate) fn push_joined(&mut self, pieces: &[&str]) -> &mut Self {
+        self.words.extend(pieces.iter().copied());
+        // The limits on names and results keep a request far below 4 GiB.
+        self.ends.push(self.words.len() as u32);
+        self
+    }
+
+    pub(crate) fn push(&mut self, argument: &str) -> &mut Self {
+        self.push_joined(&[argument])
+    }
+
+    pub(crate) fn push_number(&mut self, number: impl Into<u64>) -> &mut Self {
+        self.push(itoa::Buffer::new().format(number.into()))
+    }
+
+    /// The keys and then the arguments, as `EVAL` takes them.
+    pub fn words(&self) -> impl ExactSizeIterator<Item = &str> {
+        (0..self.ends.len()).map(|index| {
+            let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+            &self.words[start as usize..self.ends[index] as usize]
+        })
+    }
+
+    /// How many of the [`words`](Self::words) are keys.
+    pub fn key_count(&self) -> usize {
+        self.key_count
+    }
+
+    /// The key that decides where the request goes.
+    pub fn key(&self) -> &str {
+        self.words().next().unwrap_or_default()
+    }
+}
+
+/// A script's reply.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reply {
+    /// What the script returned.
+    pub text: String,
+    /// The result of the `WAIT` that followed, if one did.
+    pub acknowledged: Option<Acknowledged>,
+}
+
+impl From<String> for Reply {
+    fn from(text: String) -> Self {
+        Self { text, acknowledged: None }
+    }
+}
+
+/// Why a request has no reply. The cause is shown to users, so it must hold no password.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub(crate) cause: String,
+    pub(crate) fate: Fate,
+    /// Trying again will not help.
+    pub(crate) is_final: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    NeverRan,
+    /// It may have run, but is over.
+    Ended,
+    /// It may have run, or may yet.
+    Unknown,
+}
+
+impl Failure {
+    fn new(cause: impl Into<String>, fate: Fate) -> Self {
+        Self { cause: cause.into(), fate, is_final: false }
+    }
+
+    /// The request never left, as when no connection could be made.
+    pub fn unsent(cause: impl Into<String>) -> Self {
+        Self::new(cause, Fate::NeverRan)
+    }
+
+    /// The request may have run, or may yet, as when its connection broke.
+    pub fn unanswered(cause: impl Into<String>) -> Self {
+        Self::new(cause, Fate::Unknown)
+    }
+
+    /// The server sent this error in place of a reply.
+    pub fn from_server(error: impl Into<String>) -> Self {
+        // Inside a script, these may come wrapped in other text.
+        const FINAL: [&str; 8] = [
+            "WRONGPASS",
+            "NOAUTH",
+            "NOPERM",
+            "ACL failure",
+            "user executing the script",
+            "CROSSSLOT",
+            "WRONGTYPE",
+            "unknown command",
+        ];
+        let failure = Self::answered(error.into());
+        let is_final = FINAL.iter().any(|sign| failure.cause.contains(sign));
+        Self { is_final, ..failure }
+    }
+
+    /// Marks a failure that trying again will not cure, so that calls end with it at once.
+    #[must_use]
+    pub fn finally(self) -> Self {
+        Self { is_final: true, ..self }
+    }
+
+    /// What went wrong.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    pub(crate) fn answered(cause: String) -> Self {
+        Self::new(cause, Fate::Ended)
+    }
+}
