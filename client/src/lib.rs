@@ -1,1 +1,36 @@
-//! x
+//! A Redis lock that a watchdog renews while its holder lives, with fencing tokens, a loss signal and waiters
+//! served in arrival order. It shares locks with Java's Redisson.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! # async fn save(_: u64) {}
+//! # async fn example() -> Result<(), watchlock::Error> {
+//! let client = watchlock::Client::new("redis://127.0.0.1:6379")?;
+//! let lock = client.lock("order:42").wait(Duration::from_secs(5));
+//! lock.run(async |hold| save(hold.token()).await).await?;
+//! client.close().await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Each client renews its holds from a thread of its own, so a busy or blocked runtime does not cost it a lock.
+//! No Redis lock survives Redis forgetting the key or the holder being paused past its lease: pass
+//! [`Hold::token`] to the store that the lock protects.
+
+mod call;
+mod client;
+mod endpoint;
+mod hold;
+pub mod host;
+mod lock;
+mod observer;
+mod once;
+mod redis_backend;
+
+pub use client::{Client, ClientBuilder};
+pub use hold::Hold;
+pub use host::Credentials;
+pub use lock::{Lock, RwLock};
+pub use once::Once;
+pub use watchlock_core::{Error, Event, Holder, HolderStatus, LockKind, LossReason, OnCrash, Stats, Status};

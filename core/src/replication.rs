@@ -27,6 +27,11 @@ impl Ack {
         let floor = earlier.map_or(0, |earlier| earlier.required);
         self.fixed.unwrap_or(replicas.min(1).max(floor))
     }
+
+    /// Whether no `WAIT` is needed on any primary that has no replicas.
+    pub fn is_optional(&self) -> bool {
+        self.fixed.is_none() && self.earlier.is_none()
+    }
 }
 
 /// What `WAIT` said.

@@ -197,6 +197,12 @@ impl Failure {
         Self { is_final: true, ..self }
     }
 
+    /// Marks a failure of a request that is known not to have run.
+    #[must_use]
+    pub fn did_not_run(self) -> Self {
+        Self { fate: Fate::NeverRan, ..self }
+    }
+
     /// What went wrong.
     pub fn cause(&self) -> &str {
         &self.cause

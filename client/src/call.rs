@@ -1,0 +1,88 @@
+//! A call to the engine, as a future.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use watchlock_core::{Command, Error, Id, Notice, Outcome};
+
+use crate::host::{Host, Mailbox, Message, Recipient};
+
+/// The mailbox of one call and, if that yields a hold, of its loss.
+#[derive(Default)]
+pub(crate) struct Slot {
+    notice: Mutex<Option<Notice>>,
+    posted: Notify,
+}
+
+impl Recipient for Slot {
+    fn post(&self, message: Message) {
+        if let Message::Notice(notice) = message {
+            *self.notice.lock() = Some(notice);
+            self.posted.notify_waiters();
+        }
+    }
+}
+
+impl Slot {
+    async fn wait_for<T>(&self, mut read: impl FnMut(&mut Option<Notice>) -> Option<T>) -> T {
+        loop {
+            let posted = self.posted.notified();
+            if let Some(value) = read(&mut self.notice.lock()) {
+                return value;
+            }
+            posted.await;
+        }
+    }
+
+    pub async fn loss(&self) -> Error {
+        self.wait_for(|notice| match notice {
+            Some(Notice::Lost(_, error)) => Some(error.clone()),
+            _ => None,
+        })
+        .await
+    }
+}
+
+/// Abandons the call if it is dropped before the end.
+pub(crate) struct Call<'a> {
+    host: &'a Host,
+    slot: Arc<Slot>,
+    id: Option<Id>,
+}
+
+impl<'a> Call<'a> {
+    /// `command` is given the call's own mailbox, to serve as a watcher.
+    pub fn start(host: &'a Host, command: impl FnOnce(Mailbox) -> Command<Mailbox>) -> Self {
+        let slot = Arc::new(Slot::default());
+        let id = host.start(command(slot.clone()), slot.clone());
+        Self { host, slot, id: Some(id) }
+    }
+
+    pub async fn finish(mut self) -> Result<(Outcome, Id, Arc<Slot>), Error> {
+        loop {
+            let notice = self.slot.wait_for(Option::take).await;
+            if let Some(Notice::Finished(id, result)) = self.host.accept(notice) {
+                self.id = None;
+                return result.map(|outcome| (outcome, id, self.slot.clone()));
+            }
+        }
+    }
+
+    pub async fn outcome(host: &'a Host, command: Command<Mailbox>) -> Result<Outcome, Error> {
+        Ok(Self::start(host, |_| command).finish().await?.0)
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        if let Some(id) = self.id {
+            self.host.abandon(id);
+        }
+    }
+}
+
+/// The engine gives each command its own kind of outcome, so this is never seen.
+pub(crate) fn unexpected(outcome: &Outcome) -> Error {
+    Error::Unavailable(format!("unexpected outcome {outcome:?}"))
+}

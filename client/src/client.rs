@@ -1,0 +1,202 @@
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use watchlock_core::{ClientOptions, Command, DEFAULT_GRACE, Kind, LockSpec, OnceOptions, Outcome};
+
+use crate::call::Call;
+use crate::host::{DEFAULT_CREDENTIALS_REFRESH, Host};
+use crate::observer::{CredentialsSource, Hook, Observer};
+use crate::{Credentials, Error, Event, Lock, Once, RwLock, Stats};
+
+/// A connection to Redis and a watchdog. Clones share both, so make one for the process.
+///
+/// Call [`close`](Self::close) before the process ends: holds that were dropped are released in the background,
+/// and an exit does not wait for that.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) host: Host,
+}
+
+impl Client {
+    /// Makes a client with the default options. It does no I/O, so only a malformed URL is an error.
+    ///
+    /// ```
+    /// assert!(watchlock::Client::new("redis://127.0.0.1:6379").is_ok());
+    /// assert_eq!(watchlock::Client::new("127.0.0.1").unwrap_err().code(), "INVALID_ARGUMENT");
+    /// ```
+    pub fn new(url: &str) -> Result<Self, Error> {
+        Self::builder(url).build()
+    }
+
+    /// Makes a client with options.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let client = watchlock::Client::builder("redis://127.0.0.1:6379")
+    ///     .watchdog_timeout(Duration::from_secs(10))
+    ///     .prefix("billing:")
+    ///     .build()?;
+    /// # Ok::<(), watchlock::Error>(())
+    /// ```
+    pub fn builder(url: &str) -> ClientBuilder {
+        ClientBuilder {
+            url: url.into(),
+            options: ClientOptions::default(),
+            hook: None,
+            credentials: None,
+            credentials_refresh: DEFAULT_CREDENTIALS_REFRESH,
+        }
+    }
+
+    /// A reentrant lock. The name, of 1 to 1,024 bytes, is checked when the lock is used.
+    pub fn lock(&self, name: impl Into<String>) -> Lock {
+        Lock::new(self, Kind::Lock, vec![name.into()])
+    }
+
+    /// A lock on up to 1,000 names: all or none, in any order, with duplicates ignored.
+    pub fn lock_all(&self, names: impl IntoIterator<Item = impl Into<String>>) -> Lock {
+        Lock::new(self, Kind::Lock, names.into_iter().map(Into::into).collect())
+    }
+
+    /// A read/write lock.
+    pub fn rw_lock(&self, name: impl Into<String>) -> RwLock {
+        RwLock { client: self.clone(), name: name.into() }
+    }
+
+    /// A semaphore with this many permits. Each hold takes one, or [`count`](Lock::count).
+    pub fn semaphore(&self, name: impl Into<String>, permits: u32) -> Lock {
+        Lock::new(self, Kind::Semaphore { permits, count: 1 }, vec![name.into()])
+    }
+
+    /// An operation that runs a single time for this key.
+    pub fn once(&self, key: impl Into<String>) -> Once {
+        Once { client: self.clone(), key: key.into(), options: OnceOptions::default() }
+    }
+
+    /// Clears the record of a `once` key, so that it runs again, and says whether there was one.
+    /// A run in progress loses its hold. If the future is dropped, the record may or may not be cleared.
+    pub async fn forget(&self, key: &str) -> Result<bool, Error> {
+        let spec = LockSpec::once(self.host.config(), key, &OnceOptions::default())?;
+        Ok(Call::outcome(&self.host, Command::ForceRelease(spec, None)).await? == Outcome::Freed(true))
+    }
+
+    /// Checks that Redis can be reached and runs scripts. A refused connection fails at once.
+    pub async fn ping(&self) -> Result<(), Error> {
+        Call::outcome(&self.host, Command::Ping).await.map(drop)
+    }
+
+    /// The client's counters.
+    pub fn stats(&self) -> Stats {
+        self.host.stats()
+    }
+
+    /// Closes with a grace of 10 s; see [`close_with_grace`](Self::close_with_grace).
+    pub async fn close(&self) {
+        self.close_with_grace(DEFAULT_GRACE).await;
+    }
+
+    /// Fails waiters with `Closed`, releases bare holds and lets running scopes finish. After `grace` it signals
+    /// loss to those and leaves their keys to expire. Closing goes on if the future is dropped.
+    pub async fn close_with_grace(&self, grace: Duration) {
+        _ = Call::outcome(&self.host, Command::Close(grace)).await;
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Client").field(self.host.config()).finish()
+    }
+}
+
+/// The options of a [`Client`].
+#[must_use]
+pub struct ClientBuilder {
+    url: String,
+    options: ClientOptions,
+    hook: Option<Hook>,
+    credentials: Option<CredentialsSource>,
+    credentials_refresh: Duration,
+}
+
+impl ClientBuilder {
+    /// The lease of a renewed lock, which is renewed every third of it. Default 30 s, at least 100 ms.
+    pub fn watchdog_timeout(mut self, timeout: Duration) -> Self {
+        self.options.watchdog_timeout = Some(timeout);
+        self
+    }
+
+    /// How long a call goes without an answer before it fails as `Unavailable`. Default 10 s; `None` for never.
+    pub fn unavailable_after(mut self, limit: impl Into<Option<Duration>>) -> Self {
+        self.options.unavailable_after = Some(limit.into().unwrap_or(Duration::MAX));
+        self
+    }
+
+    /// Put before every key. Empty by default, as in Redisson.
+    pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.options.prefix = prefix.into();
+        self
+    }
+
+    /// The silence after which a request is sent again. Default 2 s, or a quarter of the watchdog timeout if less.
+    pub fn command_timeout(mut self, timeout: Duration) -> Self {
+        self.options.command_timeout = Some(timeout);
+        self
+    }
+
+    /// How often idle connections are pinged. Default 15 s; `None` for never.
+    pub fn keep_alive(mut self, interval: impl Into<Option<Duration>>) -> Self {
+        self.options.keep_alive = Some(interval.into().unwrap_or(Duration::MAX));
+        self
+    }
+
+    /// How many replicas must acknowledge a grant or a renewal; 0 for none. Default: one, where there are any.
+    pub fn replicas(mut self, count: u32) -> Self {
+        self.options.replicas = Some(count);
+        self
+    }
+
+    /// How long replicas have to acknowledge. Default: half the command timeout.
+    pub fn replica_timeout(mut self, timeout: Duration) -> Self {
+        self.options.replica_timeout = Some(timeout);
+        self
+    }
+
+    /// Supplies a rotating password. It is called on a thread of its own, where it may block: at first use, every
+    /// [`credentials_refresh`](Self::credentials_refresh), and after a rejected login. Its errors are logged.
+    pub fn credentials<E: fmt::Display>(
+        mut self,
+        source: impl Fn() -> Result<Credentials, E> + Send + Sync + 'static,
+    ) -> Self {
+        self.credentials = Some(Arc::new(move || source().map_err(|error| error.to_string())));
+        self
+    }
+
+    /// How often the credentials are fetched. Default 60 s.
+    pub fn credentials_refresh(mut self, interval: Duration) -> Self {
+        self.credentials_refresh = interval;
+        self
+    }
+
+    /// Is told of every event, on a thread of its own. If it falls 10,000 events behind, later ones are dropped.
+    pub fn on_event(mut self, hook: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.hook = Some(Arc::new(hook));
+        self
+    }
+
+    /// Checks the URL and the options, with no I/O.
+    pub fn build(self) -> Result<Client, Error> {
+        let refresh = self.credentials.is_some().then_some(self.credentials_refresh);
+        let host = Host::new(&self.url, self.options, refresh)?;
+        let has_hook = self.hook.is_some();
+        let observer = Observer {
+            shared: Arc::downgrade(host.shared()),
+            hook: self.hook,
+            credentials: self.credentials,
+            events: OnceLock::new(),
+            credential_requests: OnceLock::new(),
+        };
+        host.observe(Arc::new(observer), has_hook);
+        Ok(Client { host })
+    }
+}

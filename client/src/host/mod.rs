@@ -1,0 +1,169 @@
+//! The engine with its watchdog thread, for language bindings. Applications use [`Client`](crate::Client).
+//!
+//! Nothing here calls into a host's interpreter or waits for it: the watchdog only posts to mailboxes.
+//! This module may change in any release.
+
+mod credentials;
+pub(crate) mod direct;
+mod port;
+pub(crate) mod shared;
+pub(crate) mod watchdog;
+
+use std::sync::{Arc, Weak, mpsc};
+use std::time::Duration;
+
+pub use credentials::{Credentials, DEFAULT_CREDENTIALS_REFRESH};
+pub use port::Port;
+pub use watchlock_core as core;
+use watchlock_core::{ClientConfig, ClientOptions, Command, Error, Event, Id, Notice, Stats};
+
+use self::shared::{Order, Shared};
+use crate::endpoint::Endpoint;
+
+/// What a host is told.
+#[derive(Debug)]
+pub enum Message {
+    /// The end of a call, or the loss of a hold.
+    Notice(Notice),
+    /// For the logs and the event hook. Goes to the observer.
+    Event(Event),
+    /// Asks for the credentials callback to be run, and [`Host::provide_credentials`] called. Goes to the observer.
+    CredentialsWanted,
+}
+
+/// Takes messages, on any thread, without blocking.
+pub trait Recipient: Send + Sync {
+    /// Takes one message.
+    fn post(&self, message: Message);
+}
+
+/// Where messages go.
+pub type Mailbox = Arc<dyn Recipient>;
+
+/// One client. Clones share it; once all are dropped and its last hold has ended, it closes by itself.
+#[derive(Clone)]
+pub struct Host(Arc<Owner>);
+
+struct Owner(Arc<Shared>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if self.0.is_inherited() {
+            // The parent's thread, which does not exist here, may have held any lock in it.
+            std::mem::forget(self.0.clone());
+        } else {
+            self.0.order_if_running(Order::CloseWhenUnused);
+        }
+    }
+}
+
+impl Host {
+    /// Checks the URL and the options. No I/O is done, and no thread started, until the first call.
+    ///
+    /// `credentials_refresh` is set if the host has a credentials callback, and says how often to ask it.
+    pub fn new(
+        url: &str,
+        options: ClientOptions,
+        credentials_refresh: Option<Duration>,
+    ) -> Result<Self, Error> {
+        let endpoint = Endpoint::parse(url)?;
+        let credentials = credentials::Store::new(&endpoint, credentials_refresh)?;
+        Ok(Self(Arc::new(Owner(Shared::new(endpoint, options.check()?, credentials)))))
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.0.0
+    }
+
+    /// The checked options, which a [`LockSpec`](core::LockSpec) needs.
+    pub fn config(&self) -> &ClientConfig {
+        &self.shared().config
+    }
+
+    /// Whether this process is a fork of the one that made the client. If so, call nothing else on it or its
+    /// ports: drop them, which is safe and sends nothing, and make a new one.
+    pub fn is_inherited(&self) -> bool {
+        self.shared().is_inherited()
+    }
+
+    /// Sets the mailbox for events and credential requests; with `with_holds`, also for each acquire and release.
+    pub fn observe(&self, observer: Mailbox, with_holds: bool) {
+        self.shared().with_engine(|engine| {
+            engine.report_holds(with_holds);
+            engine.transport().observer = Some(observer);
+        });
+    }
+
+    /// Answers [`Message::CredentialsWanted`]. After an error, which must hold no secret, the last ones stay in use.
+    pub fn provide_credentials(&self, credentials: Result<Credentials, String>) {
+        self.shared().provide_credentials(credentials);
+    }
+
+    /// Begins a call whose requests the watchdog's thread carries. [`Port::start`] is faster.
+    pub fn start(&self, command: Command<Mailbox>, mailbox: Mailbox) -> Id {
+        self.shared().with_engine(|engine| engine.start(command, mailbox))
+    }
+
+    /// See [`Engine::accept`](core::Engine::accept). A [`Port`] does this itself.
+    pub fn accept(&self, notice: Notice) -> Option<Notice> {
+        self.shared().with_engine(|engine| engine.accept(notice))
+    }
+
+    /// See [`Engine::abandon`](core::Engine::abandon).
+    pub fn abandon(&self, call: Id) {
+        self.shared().with_engine(|engine| engine.abandon(call));
+    }
+
+    /// See [`Engine::check`](core::Engine::check).
+    pub fn check(&self, hold: Id) -> Result<(), Error> {
+        self.shared().with_engine(|engine| engine.check(hold))
+    }
+
+    /// See [`Engine::forsake`](core::Engine::forsake).
+    pub fn forsake(&self, hold: Id) {
+        self.shared().with_engine(|engine| engine.forsake(hold));
+    }
+
+    /// The client's counters.
+    pub fn stats(&self) -> Stats {
+        self.shared().with_engine(|engine| engine.stats())
+    }
+
+    /// A handle for exit hooks, which does not keep the client open.
+    pub fn closer(&self) -> Closer {
+        Closer(Arc::downgrade(self.shared()))
+    }
+}
+
+/// Closes a client whose host is going away, even one that was dropped with holds outstanding.
+pub struct Closer(Weak<Shared>);
+
+impl Closer {
+    /// Whether the client has gone, so that this can be dropped.
+    pub fn is_spent(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+
+    /// Closes with no grace, and blocks for the last releases: 2 s at most. Does nothing in a forked child.
+    pub fn close_now(&self) {
+        struct Signal(mpsc::Sender<()>);
+
+        impl Recipient for Signal {
+            fn post(&self, _: Message) {
+                _ = self.0.send(());
+            }
+        }
+
+        let Some(shared) = self.0.upgrade().filter(|shared| !shared.is_inherited()) else { return };
+        let (signal, closed) = mpsc::channel();
+        shared.with_engine(|engine| engine.start(Command::Close(Duration::ZERO), Arc::new(Signal(signal))));
+        _ = closed.recv_timeout(Duration::from_secs(3));
+    }
+}
+
+/// A mailbox for calls that nobody waits for.
+pub(crate) struct Nobody;
+
+impl Recipient for Nobody {
+    fn post(&self, _: Message) {}
+}

@@ -1,0 +1,191 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use watchlock_core::{Command, Context, Kind, LockOptions, LockSpec, Outcome};
+
+use crate::call::{Call, unexpected};
+use crate::hold::Scope;
+use crate::{Client, Error, Hold, Status};
+
+/// A name with options. It holds nothing itself, and may be cloned and shared freely.
+///
+/// Bad options are reported as [`Error::InvalidArgument`] when the lock is used, before anything is sent.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # async fn example(client: watchlock::Client) -> Result<(), watchlock::Error> {
+/// let hold = client.lock("report").wait(Duration::from_secs(5)).acquire().await?;
+/// println!("writing with token {}", hold.token());
+/// hold.release().await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Lock {
+    client: Client,
+    kind: Kind,
+    names: Vec<String>,
+    options: LockOptions,
+    count: Option<u32>,
+    within: Option<Scope>,
+}
+
+impl Lock {
+    pub(crate) fn new(client: &Client, kind: Kind, names: Vec<String>) -> Self {
+        Self {
+            client: client.clone(),
+            kind,
+            names,
+            options: LockOptions::default(),
+            count: None,
+            within: None,
+        }
+    }
+
+    /// The name; of several, the first in sorted order.
+    pub fn name(&self) -> &str {
+        self.names.iter().min().map_or("", String::as_str)
+    }
+
+    /// The whole budget for acquiring, after which it fails as `Busy`. Default: no limit. Zero makes one attempt.
+    pub fn wait(mut self, budget: Duration) -> Self {
+        self.options.wait = Some(budget);
+        self
+    }
+
+    /// A fixed lease of at least 10 ms, never renewed; the hold is lost when it runs out. Default: renewed.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.options.lease = Some(lease);
+        self
+    }
+
+    /// Overrides the client's watchdog timeout.
+    pub fn watchdog_timeout(mut self, timeout: Duration) -> Self {
+        self.options.watchdog_timeout = Some(timeout);
+        self
+    }
+
+    /// Keeps the lock taken at least this long, even if it is released or its holder dies. Default: zero.
+    pub fn min_hold(mut self, time: Duration) -> Self {
+        self.options.min_hold = Some(time);
+        self
+    }
+
+    /// Ends the hold after this long, for holders that may hang. Default: never.
+    pub fn max_hold(mut self, time: Duration) -> Self {
+        self.options.max_hold = Some(time);
+        self
+    }
+
+    /// Whether taking the name inside its own scope re-enters. Default true.
+    pub fn reentrant(mut self, reentrant: bool) -> Self {
+        self.options.reentrant = Some(reentrant);
+        self
+    }
+
+    /// How many of a semaphore's permits a hold takes. Default 1.
+    pub fn count(mut self, count: u32) -> Self {
+        self.count = Some(count);
+        self
+    }
+
+    /// Acts as if inside that hold's scope, for as long as it lasts. This is how a spawned task re-enters,
+    /// and how the holder of a write side takes the read side.
+    pub fn within(mut self, hold: &Hold) -> Self {
+        self.within = Some(hold.scope());
+        self
+    }
+
+    /// Waits for the lock. Dropping the future cancels the wait, and leaves nothing behind.
+    pub async fn acquire(&self) -> Result<Hold, Error> {
+        self.take(false, false).await
+    }
+
+    /// Makes one attempt, and gives `None` if the lock is busy. Dropping the future leaves nothing behind.
+    pub async fn try_acquire(&self) -> Result<Option<Hold>, Error> {
+        match self.take(false, true).await {
+            Err(Error::Busy(_)) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Runs `body` under the lock. Inside it, taking the same name again re-enters.
+    ///
+    /// The body is not stopped if the lock is lost, but the result is then `LockLost`; race it against
+    /// [`Hold::lost`] to stop early. Dropping the future drops the body and releases in the background.
+    pub async fn run<T>(&self, body: impl AsyncFnOnce(&Hold) -> T) -> Result<T, Error> {
+        self.try_run(async |hold| Ok(body(hold).await)).await
+    }
+
+    /// Like [`run`](Self::run), for a body that can fail. Its own error comes before a loss.
+    pub async fn try_run<T, E: From<Error>>(
+        &self,
+        body: impl AsyncFnOnce(&Hold) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let hold = self.take(true, false).await?;
+        let result = hold.scope().enter(body(&hold)).await;
+        let released = hold.release().await;
+        result.and_then(|value| Ok(released.map(|()| value)?))
+    }
+
+    /// Who holds the name, and how many wait. Of several names, the first in sorted order.
+    pub async fn status(&self) -> Result<Status, Error> {
+        match Call::outcome(&self.client.host, Command::Status(self.spec()?)).await? {
+            Outcome::Status(status) => Ok(*status),
+            other => Err(unexpected(&other)),
+        }
+    }
+
+    /// Frees the name whoever holds it or, given a token, only that hold; says whether it freed anything.
+    ///
+    /// The holder goes on working until its next renewal tells it, so there may be two for that long.
+    /// If the future is dropped, the lock may or may not be freed.
+    pub async fn force_release(&self, token: Option<u64>) -> Result<bool, Error> {
+        let outcome = Call::outcome(&self.client.host, Command::ForceRelease(self.spec()?, token)).await?;
+        Ok(outcome == Outcome::Freed(true))
+    }
+
+    fn spec(&self) -> Result<Arc<LockSpec>, Error> {
+        let kind = match (self.kind, self.count) {
+            (kind, None) => kind,
+            (Kind::Semaphore { permits, .. }, Some(count)) => Kind::Semaphore { permits, count },
+            (_, Some(count)) => {
+                return Err(Error::InvalidArgument(format!("count ({count}) is for a semaphore")));
+            }
+        };
+        LockSpec::new(self.client.host.config(), kind, &self.names, &self.options)
+    }
+
+    async fn take(&self, is_scope: bool, try_once: bool) -> Result<Hold, Error> {
+        let (host, spec) = (&self.client.host, self.spec()?);
+        let scopes = Scope::current(host, self.within);
+        let command = |watcher| {
+            Command::Acquire(spec.clone(), Context { scopes, is_scope, try_once, ..Context::new(watcher) })
+        };
+        let finished = Call::start(host, command).finish().await?;
+        Hold::new(host, spec, finished)
+    }
+}
+
+/// A name that many may read or one may write.
+///
+/// A writer may take the read side, in its scope or by [`Lock::within`], and then release the write side.
+/// The reverse would deadlock, and is refused.
+#[derive(Clone, Debug)]
+pub struct RwLock {
+    pub(crate) client: Client,
+    pub(crate) name: String,
+}
+
+impl RwLock {
+    /// The shared side. A waiting writer holds back later readers.
+    pub fn read(&self) -> Lock {
+        Lock::new(&self.client, Kind::Read, vec![self.name.clone()])
+    }
+
+    /// The exclusive side.
+    pub fn write(&self) -> Lock {
+        Lock::new(&self.client, Kind::Write, vec![self.name.clone()])
+    }
+}
