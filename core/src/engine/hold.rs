@@ -61,7 +61,11 @@ impl<T: Transport> Engine<T> {
     }
 
     pub(super) fn verify(&mut self, id: Id) -> Result<(), Error> {
-        let hold = self.holds.get(&id).ok_or_else(Error::released)?;
+        // Closing releases bare holds behind their owners' backs, so it is the reason to give them.
+        let hold = self.holds.get(&id).ok_or_else(|| match self.lifecycle.is_open() {
+            true => Error::released(),
+            false => Error::LockLost(LossReason::Closed, "the hold has ended: the client was closed".into()),
+        })?;
         if let Some(error) = hold.loss() {
             return Err(error);
         }
