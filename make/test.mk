@@ -2,9 +2,6 @@ BUILD += build-rust
 TEST += test-rust test-core-is-pure test-harness
 LINT += lint-rust lint-scripts
 
-# These tests mostly sleep, so many more run at once than there are cores.
-JOBS ?= 8
-
 .PHONY: build-rust test-rust test-core-is-pure test-harness lint-rust lint-scripts
 
 build-rust:

@@ -1,0 +1,1 @@
+"""One suite of behaviour tests, run against every binding through its worker."""

@@ -1,0 +1,140 @@
+"""Runs each test on every binding, and those marked `single_process` on memory:// as well."""
+
+import contextlib
+import pkgutil
+import re
+import uuid
+from pathlib import Path
+
+import pytest
+
+from harness import BINDINGS, Journal, Proxy, Worker
+
+from .exceptions import EXCEPTIONS
+
+SINGLE_SERVER = "harness:RedisServer"
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("conformance")
+    group.addoption("--bindings", default=",".join(BINDINGS), help="default: %(default)s")
+    group.addoption("--backends", default="redis,memory", help="default: %(default)s")
+    group.addoption(
+        "--topology",
+        default=SINGLE_SERVER,
+        help="module:name of what starts the servers (see RedisServer); default: %(default)s",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "single_process: needs no server, so runs on memory:// too")
+    sources = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    named = {name for table in EXCEPTIONS.values() for name in table}
+    if stale := named - set(re.findall(r"def (test_\w+)", sources)):
+        raise pytest.UsageError(f"exceptions.py names tests that do not exist: {sorted(stale)}")
+
+
+def pytest_generate_tests(metafunc):
+    option = metafunc.config.option
+    if "binding" in metafunc.fixturenames:
+        metafunc.parametrize("binding", option.bindings.split(","))
+    if metafunc.definition.get_closest_marker("single_process"):
+        metafunc.parametrize("backend", option.backends.split(","))
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        binding = params.get("binding")
+        if reason := EXCEPTIONS.get(binding, {}).get(item.originalname):
+            item.add_marker(pytest.mark.skip(f"{binding}: {reason}"))
+        elif "proxy" in item.fixturenames and config.option.topology != SINGLE_SERVER:
+            item.add_marker(pytest.mark.skip("the fault proxy stands before a single server"))
+
+
+@pytest.fixture(scope="session")
+def server(pytestconfig):
+    with pkgutil.resolve_name(pytestconfig.option.topology)() as server:
+        yield server
+
+
+@pytest.fixture
+def redis(server):
+    """A redis-py client on the emptied server, to see and disturb what is stored."""
+    server.admin.flushall()
+    return server.admin
+
+
+@pytest.fixture
+def proxy(server):
+    with Proxy(server.port) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def name():
+    return f"lock-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def backend():
+    return "redis"
+
+
+@pytest.fixture
+def url(backend, server, name):
+    return f"memory://{name}" if backend == "memory" else server.url
+
+
+@pytest.fixture
+def journal(tmp_path):
+    return Journal(tmp_path / "journal")
+
+
+@pytest.fixture(scope="session")
+def idle_workers():
+    workers = {}
+    yield workers
+    for worker in workers.values():
+        worker.close()
+
+
+@pytest.fixture
+def worker(request, binding, idle_workers):
+    """The binding's process. It is kept for the next test only if this one left it sound."""
+    proxy = "proxy" in request.fixturenames and request.getfixturevalue("proxy")
+    worker = idle_workers.pop(binding, None) or Worker(binding)
+    with contextlib.ExitStack() as unless_sound:
+        unless_sound.enter_context(worker)
+        yield worker
+        print(worker.stderr, end="")
+        assert not re.search("panicked|Traceback|Unhandled", worker.stderr)
+        if proxy:
+            proxy.heal()
+        worker.reset()
+        unless_sound.pop_all()
+        idle_workers[binding] = worker
+
+
+@pytest.fixture
+def connect(worker, url):
+    """Makes a client in the binding's process, on the server unless given a proxy or URL."""
+
+    def connect(through=url, **options):
+        return worker.client(getattr(through, "url", through), **options)
+
+    return connect
+
+
+@pytest.fixture
+def spawn(server):
+    """Makes a client in a new process, which the test may block, freeze or kill."""
+    with contextlib.ExitStack() as workers:
+        yield lambda binding, **options: workers.enter_context(Worker(binding)).client(
+            server.url, **options
+        )
+
+
+@pytest.fixture
+def bindings(pytestconfig):
+    return pytestconfig.option.bindings.split(",")

@@ -1,0 +1,37 @@
+"""Every test that does not apply to a binding, and why. Nothing else is left out."""
+
+_ON_THE_LOOP = "the wasm watchdog runs on the event loop, so a blocked loop loses its lock"
+_OFF_THE_LOOP = "a native watchdog has its own thread, so a blocked loop loses nothing"
+_HOST_CONNECTS = "the wasm build is given a Redis client, which owns URLs and connecting"
+_TYPED = "Rust's types cannot express it"
+_CONSUMED = "releasing consumes a Rust hold"
+_NOT_DROPPED = "only Rust knows when a hold is dropped; a garbage collector must not free a lock"
+_NOT_CANCELLED = "only asyncio and Rust can stop a running function from outside"
+
+_NATIVE = {"test_a_blocked_loop_knows_at_once_that_it_lost_its_lock": _OFF_THE_LOOP}
+_COLLECTED = {"test_a_dropped_hold_is_released": _NOT_DROPPED}
+_NOT_ASYNCIO = {"test_loss_cancels_the_body_of_a_scope": "only an asyncio scope does this"}
+_JAVASCRIPT = {"test_a_cancelled_operation_counts_as_a_crash": _NOT_CANCELLED}
+
+EXCEPTIONS = {
+    "wasm": {
+        **_COLLECTED,
+        **_NOT_ASYNCIO,
+        **_JAVASCRIPT,
+        "test_a_blocked_holder_keeps_its_lock": _ON_THE_LOOP,
+        "test_a_malformed_url_is_refused": _HOST_CONNECTS,
+    },
+    "node": {**_NATIVE, **_COLLECTED, **_NOT_ASYNCIO, **_JAVASCRIPT},
+    "python": {**_NATIVE, **_COLLECTED, **_NOT_ASYNCIO},
+    "asyncio": {**_NATIVE, **_COLLECTED},
+    "rust": {
+        **_NATIVE,
+        **_NOT_ASYNCIO,
+        "test_a_collected_hold_stays_held_and_warns": "Rust releases a hold that is dropped",
+        "test_a_value_that_is_no_duration_is_refused": _TYPED,
+        "test_an_unknown_option_is_refused": _TYPED,
+        "test_an_unknown_on_crash_is_refused": _TYPED,
+        "test_a_second_release_is_harmless": _CONSUMED,
+        "test_a_released_hold_cannot_be_checked_or_reentered": _CONSUMED,
+    },
+}

@@ -1,0 +1,159 @@
+//! Between the protocol's JSON and the API's types.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+use watchlock::{
+    Client, Credentials, Error, Event, Hold, Holder, Lock, LockKind, LossReason, OnCrash, Once, Status,
+};
+
+pub enum Failure {
+    Watchlock(Error),
+    Other(&'static str),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Watchlock(error)
+    }
+}
+
+impl Failure {
+    pub fn describe(&self) -> Value {
+        match self {
+            Self::Watchlock(error) => json!({
+                "code": error.code(),
+                "message": error.message(),
+                "reason": error.loss_reason().map(LossReason::as_str),
+            }),
+            Self::Other(code) => json!({ "code": code, "message": "" }),
+        }
+    }
+}
+
+pub fn emit(id: u64, mut line: Value) {
+    line["id"] = id.into();
+    println!("{line}");
+}
+
+pub fn unix_time() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().expect("a clock after 1970").as_secs_f64()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().expect("a string")
+}
+
+pub fn seconds(value: &Value) -> Option<Duration> {
+    value.as_f64().map(Duration::from_secs_f64)
+}
+
+fn duration(value: &Value) -> Duration {
+    seconds(value).expect("a number of seconds")
+}
+
+fn count(value: &Value) -> u32 {
+    serde_json::from_value(value.clone()).expect("a count")
+}
+
+fn options(source: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    source["options"].as_object().expect("options").iter().map(|(key, value)| (key.as_str(), value))
+}
+
+pub fn client(request: &Value) -> Result<Client, Error> {
+    let id = crate::id(request);
+    let builder = Client::builder(text(&request["url"])).on_event(move |event| report(id, event));
+    let builder = options(request).fold(builder, |builder, (key, value)| match key {
+        "watchdog_timeout" => builder.watchdog_timeout(duration(value)),
+        "unavailable_after" => builder.unavailable_after(seconds(value)),
+        "prefix" => builder.prefix(text(value)),
+        "command_timeout" => builder.command_timeout(duration(value)),
+        "keep_alive" => builder.keep_alive(seconds(value)),
+        "replicas" => builder.replicas(count(value)),
+        "replica_timeout" => builder.replica_timeout(duration(value)),
+        "credentials_refresh" => builder.credentials_refresh(duration(value)),
+        "credentials" => {
+            let path = text(value).to_owned();
+            builder.credentials(move || {
+                let (username, password) = serde_json::from_slice(&std::fs::read(&path)?)?;
+                std::io::Result::Ok(Credentials { username, password })
+            })
+        }
+        _ => panic!("unknown client option {key}"),
+    });
+    builder.build()
+}
+
+fn report(client: u64, event: &Event) {
+    let (kind, name) = match event {
+        Event::Acquired { name, .. } => ("acquired", Some(name)),
+        Event::Released { name, .. } => ("released", Some(name)),
+        Event::Lost { name, .. } => ("lost", Some(name)),
+        Event::RenewalFailed { name, .. } => ("renewal_failed", Some(name)),
+        Event::Reconnected => ("reconnected", None),
+        _ => return,
+    };
+    emit(client, json!({ "note": "event", "type": kind, "name": name }));
+}
+
+pub fn lock(client: &Client, spec: &Value) -> Lock {
+    let name = || text(&spec["name"]);
+    let lock = match text(&spec["kind"]) {
+        "lock" => client.lock(name()),
+        "read" => client.rw_lock(name()).read(),
+        "write" => client.rw_lock(name()).write(),
+        "semaphore" => client.semaphore(name(), count(&spec["permits"])).count(count(&spec["count"])),
+        _ => client.lock_all(spec["names"].as_array().expect("names").iter().map(text)),
+    };
+    options(spec).fold(lock, |lock, (key, value)| match key {
+        "wait" => lock.wait(duration(value)),
+        "lease" => lock.lease(duration(value)),
+        "watchdog_timeout" => lock.watchdog_timeout(duration(value)),
+        "min_hold" => lock.min_hold(duration(value)),
+        "max_hold" => lock.max_hold(duration(value)),
+        "reentrant" => lock.reentrant(value == true),
+        _ => panic!("unknown lock option {key}"),
+    })
+}
+
+pub fn once(client: &Client, request: &Value) -> Once {
+    options(request).fold(client.once(text(&request["key"])), |once, (key, value)| match key {
+        "fingerprint" => once.fingerprint(text(value)),
+        "keep" => once.keep(duration(value)),
+        "wait" => once.wait(duration(value)),
+        "watchdog_timeout" => once.watchdog_timeout(duration(value)),
+        "on_crash" => once.on_crash(if value == "retry" { OnCrash::Retry } else { OnCrash::Fail }),
+        _ => panic!("unknown once option {key}"),
+    })
+}
+
+pub fn hold(hold: &Hold) -> Value {
+    let tokens = Value::from_iter(hold.tokens());
+    json!({ "name": hold.name(), "token": hold.token(), "tokens": tokens, "attempt": hold.attempt() })
+}
+
+pub fn status(status: &Status) -> Value {
+    let process =
+        |holder: &Option<Holder>| holder.as_ref().map(|it| json!({ "host": it.host, "pid": it.pid }));
+    let in_seconds = |time: Option<Duration>| time.as_ref().map(Duration::as_secs_f64);
+    let holders = status.holders.iter().map(|each| {
+        json!({
+            "holder": process(&each.holder),
+            "count": each.count,
+            "token": each.token,
+            "time_left": in_seconds(each.time_left),
+        })
+    });
+    json!({
+        "locked": status.locked,
+        "kind": status.kind.map(LockKind::as_str),
+        "holder": process(&status.holder),
+        "hold_count": status.hold_count,
+        "token": status.token,
+        "time_left": in_seconds(status.time_left),
+        "age": in_seconds(status.age),
+        "waiters": status.waiters,
+        "permits": status.permits,
+        "holders": Value::from_iter(holders),
+    })
+}

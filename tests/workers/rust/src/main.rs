@@ -1,0 +1,239 @@
+//! Drives the Rust API for the tests. `../README.md` has the protocol.
+//!
+//! A hold belongs to one task, so every request that concerns it goes to that task's mailbox.
+
+mod churn;
+mod convert;
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::{Notify, mpsc};
+use tokio::task::{LocalSet, spawn_local};
+use watchlock::{Client, Error, Hold, Lock};
+
+use convert::{Failure, emit, seconds, text, unix_time};
+
+type Outcome = Result<Value, Failure>;
+type Mailbox = mpsc::UnboundedReceiver<Value>;
+
+/// What a `once` body returns.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Returned {
+    Json(Value),
+    #[serde(skip)]
+    NotJson,
+}
+
+#[derive(Default)]
+struct State {
+    clients: HashMap<u64, Client>,
+    mailboxes: HashMap<u64, mpsc::UnboundedSender<Value>>,
+    cancellations: HashMap<u64, Rc<Notify>>,
+    cancelled: HashSet<u64>,
+}
+
+#[derive(Clone, Default)]
+struct Worker(Rc<RefCell<State>>);
+
+fn id(request: &Value) -> u64 {
+    request["id"].as_u64().unwrap_or_default()
+}
+
+impl Worker {
+    fn dispatch(&self, request: Value) {
+        let mut state = self.0.borrow_mut();
+        if let Some(call) = request["call"].as_u64() {
+            state.cancelled.insert(call);
+            state.cancellations.get(&call).inspect(|cancellation| cancellation.notify_one());
+            return;
+        }
+        state.cancellations.entry(id(&request)).or_default();
+        let addressee = ["scope", "within", "hold"].iter().find_map(|key| request[key].as_u64());
+        let mailbox = addressee.filter(|_| request["op"] != "churn").and_then(|to| state.mailboxes.get(&to));
+        match mailbox {
+            Some(mailbox) if !mailbox.is_closed() => _ = mailbox.send(request),
+            _ if request["op"] == "leave" => {}
+            _ => self.spawn(request, None),
+        }
+    }
+
+    fn spawn(&self, request: Value, lock: Option<Lock>) {
+        let worker = self.clone();
+        spawn_local(async move { worker.answer(&request, worker.perform(&request, lock)).await });
+    }
+
+    /// Reports the outcome of `work`, which is dropped if the request is cancelled.
+    async fn answer(&self, request: &Value, work: impl Future<Output = Outcome>) {
+        let cancellation = self.0.borrow_mut().cancellations.entry(id(request)).or_default().clone();
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            () = cancellation.notified(), if request["op"] != "churn" => Err(Failure::Other("CANCELLED")),
+        };
+        self.0.borrow_mut().cancellations.remove(&id(request));
+        match outcome {
+            Ok(value) => emit(id(request), json!({ "ok": value })),
+            Err(failure) => emit(id(request), json!({ "error": failure.describe() })),
+        }
+    }
+
+    async fn perform(&self, request: &Value, lock: Option<Lock>) -> Outcome {
+        if let Some(delay) = seconds(&request["delay"]) {
+            tokio::time::sleep(delay).await;
+        }
+        let lock = || lock.clone().unwrap_or_else(|| self.lock(request));
+        let client = || self.client(request);
+        Ok(match text(&request["op"]) {
+            "hello" => Value::Null,
+            "reset" => {
+                let clients = std::mem::take(&mut self.0.borrow_mut().clients);
+                self.0.borrow_mut().mailboxes.clear();
+                for client in clients.into_values() {
+                    client.close_with_grace(Duration::ZERO).await;
+                }
+                Value::Null
+            }
+            "connect" => {
+                self.0.borrow_mut().clients.insert(id(request), convert::client(request)?);
+                Value::Null
+            }
+            "ping" => client().ping().await?.into(),
+            "stats" => Value::from_iter(client().stats().entries()),
+            "close" => match seconds(&request["grace"]) {
+                Some(grace) => client().close_with_grace(grace).await.into(),
+                None => client().close().await.into(),
+            },
+            "acquire" => self.keep(request, lock().acquire().await?),
+            "try_acquire" => lock().try_acquire().await?.map(|hold| self.keep(request, hold)).into(),
+            "run" => json!(lock().try_run(async |hold| self.obey(request, hold).await).await?),
+            "once" => {
+                let once = convert::once(&client(), request);
+                json!(once.run(async |hold| self.obey(request, hold).await).await?)
+            }
+            "forget" => client().forget(text(&request["key"])).await?.into(),
+            "status" => convert::status(&lock().status().await?),
+            "force_release" => lock().force_release(request["token"].as_u64()).await?.into(),
+            "churn" => churn::run(self, lock(), request).await.into(),
+            // Releasing consumed the hold, so nobody can take it for held.
+            "held" => false.into(),
+            _ => return Err(Failure::Other("UNEXPECTED")),
+        })
+    }
+
+    fn client(&self, request: &Value) -> Client {
+        self.0.borrow().clients[&request["client"].as_u64().expect("a client id")].clone()
+    }
+
+    fn lock(&self, request: &Value) -> Lock {
+        convert::lock(&self.client(&request["lock"]), &request["lock"])
+    }
+
+    fn is_cancelled(&self, request: &Value) -> bool {
+        self.0.borrow().cancelled.contains(&id(request))
+    }
+
+    fn open_mailbox(&self, request: &Value) -> Mailbox {
+        let (sender, mailbox) = mpsc::unbounded_channel();
+        self.0.borrow_mut().mailboxes.insert(id(request), sender);
+        mailbox
+    }
+
+    /// Gives a bare hold to a task of its own.
+    fn keep(&self, request: &Value, hold: Hold) -> Value {
+        let (worker, facts) = (self.clone(), convert::hold(&hold));
+        let (hold_id, mailbox) = (id(request), self.open_mailbox(request));
+        spawn_local(async move {
+            let Some(last) = worker.serve(hold_id, &hold, mailbox).await else { return };
+            let end = async {
+                match text(&last["op"]) {
+                    "release" => hold.release().await?,
+                    _ => drop(hold),
+                }
+                Ok(Value::Null)
+            };
+            worker.answer(&last, end).await;
+        });
+        facts
+    }
+
+    /// The body of a scope.
+    async fn obey(&self, request: &Value, hold: &Hold) -> Result<Returned, Failure> {
+        let mailbox = self.open_mailbox(request);
+        emit(id(request), json!({ "note": "entered", "hold": convert::hold(hold) }));
+        if let Some(value) = request["returns"].get(0) {
+            return Ok(Returned::Json(value.clone()));
+        }
+        match self.serve(id(request), hold, mailbox).await.unwrap_or_default() {
+            leave if leave["fail"] == true => Err(Failure::Other("BODY")),
+            leave if leave["not_json"] == true => Ok(Returned::NotJson),
+            leave => Ok(Returned::Json(leave["value"].clone())),
+        }
+    }
+
+    /// Serves the requests that concern a hold, and returns the one that ends it.
+    async fn serve(&self, hold_id: u64, hold: &Hold, mut mailbox: Mailbox) -> Option<Value> {
+        let mut is_lost = false;
+        loop {
+            let order = tokio::select! {
+                biased;
+                _ = hold.lost(), if !is_lost => {
+                    is_lost = true;
+                    emit(hold_id, json!({ "note": "lost", "at": unix_time() }));
+                    continue;
+                }
+                order = mailbox.recv() => order?,
+            };
+            if ["release", "drop", "leave"].contains(&text(&order["op"])) {
+                mailbox.close();
+                while let Ok(too_late) = mailbox.try_recv() {
+                    self.dispatch(too_late);
+                }
+                return Some(order);
+            } else if order["within"].is_u64() || order["spawn"] == true {
+                let lock = self.lock(&order).within(hold);
+                self.spawn(order, Some(lock));
+            } else if order["scope"].is_u64() {
+                Box::pin(self.answer(&order, self.perform(&order, None))).await;
+            } else {
+                self.answer(&order, async { Ok(self.ask(&order, hold).await?) }).await;
+            }
+        }
+    }
+
+    async fn ask(&self, order: &Value, hold: &Hold) -> Result<Value, Error> {
+        Ok(match text(&order["op"]) {
+            "check" => hold.check()?.into(),
+            "reenter" => self.keep(order, hold.reenter().await?),
+            "block" => {
+                emit(id(order), json!({ "note": "blocking" }));
+                std::thread::sleep(seconds(&order["seconds"]).expect("seconds"));
+                hold.held().into()
+            }
+            _ => hold.held().into(),
+        })
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+    let (sender, mut requests) = mpsc::unbounded_channel();
+    std::thread::spawn(move || {
+        for line in std::io::stdin().lines().map_while(Result::ok) {
+            _ = sender.send(serde_json::from_str(&line).expect("a JSON request"));
+        }
+        std::process::exit(0);
+    });
+    let worker = Worker::default();
+    let serve = async {
+        while let Some(request) = requests.recv().await {
+            worker.dispatch(request);
+        }
+    };
+    LocalSet::new().run_until(serve).await;
+}
