@@ -91,6 +91,12 @@ impl Client {
         self.host.stats()
     }
 
+    /// The faults of a `memory://` server, for unit tests. With any other URL this fails as `InvalidArgument`.
+    #[cfg(feature = "memory")]
+    pub fn testing(&self) -> Result<crate::Testing, Error> {
+        self.host.testing()
+    }
+
     /// Closes with a grace of 10 s; see [`close_with_grace`](Self::close_with_grace).
     pub async fn close(&self) {
         self.close_with_grace(DEFAULT_GRACE).await;

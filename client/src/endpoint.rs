@@ -49,6 +49,9 @@ pub(crate) struct Endpoint {
     /// Set for Sentinel.
     pub master_name: Option<String>,
     pub sentinel_login: Login,
+    /// The name of a `memory://` server, which has none of the above.
+    #[cfg(feature = "memory")]
+    pub memory: Option<String>,
 }
 
 impl Endpoint {
@@ -58,6 +61,7 @@ impl Endpoint {
         match url.scheme() {
             "redis" | "valkey" | "unix" | "redis+unix" => {}
             "rediss" | "valkeys" => endpoint.tls = Some(Tls::default()),
+            "memory" if url.has_authority() => return Self::memory(&url),
             // With no "//", what looks like a scheme may be a user name.
             _ if !url.has_authority() => {
                 return Err(invalid("must begin with redis://, rediss:// or unix://"));
@@ -99,6 +103,20 @@ impl Endpoint {
             endpoint.seeds.push(address.ok_or_else(|| invalid("parameter addr must be host:port"))?);
         }
         Ok(endpoint)
+    }
+
+    #[cfg(feature = "memory")]
+    fn memory(url: &Url) -> Result<Self, Error> {
+        let name = url.host_str().unwrap_or_default();
+        if url.as_str().strip_prefix("memory://") != Some(name) {
+            return Err(invalid("must be memory:// or memory://name, with nothing more"));
+        }
+        Ok(Self { memory: Some(name.into()), ..Self::default() })
+    }
+
+    #[cfg(not(feature = "memory"))]
+    fn memory(_: &Url) -> Result<Self, Error> {
+        Err(invalid("memory:// needs the cargo feature \"memory\" of the watchlock crate"))
     }
 
     fn set(&mut self, name: &str, value: String) -> Result<(), Error> {

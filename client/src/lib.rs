@@ -24,6 +24,8 @@ mod endpoint;
 mod hold;
 pub mod host;
 mod lock;
+#[cfg(feature = "memory")]
+mod memory;
 mod observer;
 mod once;
 mod redis_backend;
@@ -32,5 +34,7 @@ pub use client::{Client, ClientBuilder};
 pub use hold::Hold;
 pub use host::Credentials;
 pub use lock::{Lock, RwLock};
+#[cfg(feature = "memory")]
+pub use memory::Testing;
 pub use once::Once;
 pub use watchlock_core::{Error, Event, Holder, HolderStatus, LockKind, LossReason, OnCrash, Stats, Status};

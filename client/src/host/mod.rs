@@ -129,6 +129,12 @@ impl Host {
         self.shared().with_engine(|engine| engine.stats())
     }
 
+    /// The faults of a `memory://` server. With any other URL this fails as `InvalidArgument`.
+    #[cfg(feature = "memory")]
+    pub fn testing(&self) -> Result<crate::Testing, Error> {
+        crate::Testing::new(self)
+    }
+
     /// A handle for exit hooks, which does not keep the client open.
     pub fn closer(&self) -> Closer {
         Closer(Arc::downgrade(self.shared()))

@@ -42,8 +42,16 @@ pub(super) fn spawn(shared: Arc<Shared>) -> Result<mpsc::UnboundedSender<Order>,
     Ok(sender)
 }
 
+fn start_backend(shared: &Arc<Shared>) -> Box<dyn Backend> {
+    #[cfg(feature = "memory")]
+    if let Some(name) = &shared.endpoint.memory {
+        return Box::new(crate::memory::MemoryBackend::start(shared.clone(), name));
+    }
+    Box::new(RedisBackend::start(shared.clone()))
+}
+
 async fn run(shared: Arc<Shared>, mut orders: mpsc::UnboundedReceiver<Order>) {
-    let backend: Box<dyn Backend> = Box::new(RedisBackend::start(shared.clone()));
+    let backend = start_backend(&shared);
     spawn_local(refresh_credentials(shared.clone()));
     let (mut batch, mut is_orphaned) = (Vec::new(), false);
     loop {

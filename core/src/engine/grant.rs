@@ -155,6 +155,17 @@ impl<T: Transport> Engine<T> {
         self.drive_grant(owner);
     }
 
+    /// Says that a key is known to have been taken from its holders, so that they need not wait for a renewal.
+    pub fn on_removed(&mut self, key: &str) {
+        self.link.read_clock();
+        let on_key = self.grants.iter().filter(|(_, grant)| *grant.name.target().key == *key);
+        let losses: Vec<_> = on_key.map(|(owner, grant)| (*owner, grant.loss(self.now()))).collect();
+        for (owner, reason) in losses {
+            self.lose_grant(owner, reason.unwrap_or(LossReason::Removed));
+        }
+        self.settle();
+    }
+
     /// Brings every renewal forward to now.
     pub(super) fn verify_grants(&mut self) {
         for (owner, grant) in &mut self.grants {

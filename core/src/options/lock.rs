@@ -221,6 +221,11 @@ impl LockSpec {
         self.targets[0].name()
     }
 
+    /// The key in Redis of the first name.
+    pub fn key(&self) -> &str {
+        &self.targets[0].key
+    }
+
     pub(crate) fn family(&self) -> Family {
         match self.access {
             Access::Hold(Kind::Lock) => Family::Lock,
