@@ -7,6 +7,7 @@ mod credentials;
 pub(crate) mod direct;
 mod port;
 pub(crate) mod shared;
+pub(crate) mod survey;
 pub(crate) mod watchdog;
 
 use std::sync::{Arc, Weak, mpsc};
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 pub use credentials::{Credentials, DEFAULT_CREDENTIALS_REFRESH};
 pub use port::Port;
+pub use survey::{Primary, Survey, Topology};
 pub use watchlock_core as core;
 use watchlock_core::{ClientConfig, ClientOptions, Command, Error, Event, Id, Notice, Stats};
 

@@ -119,15 +119,19 @@ impl Port {
         }
     }
 
+    /// Takes all that has come, for a host that passes each notice through [`Host::accept`] later.
+    pub fn take(&mut self) -> Vec<Message> {
+        self.inbox.queue.lock().is_attended = true;
+        if let Some(line) = self.line.as_mut().filter(|line| line.stream().is_some()) {
+            self.host.shared().with_engine(|engine| line.deliver(engine));
+        }
+        std::mem::take(&mut *self.inbox.queue.lock()).messages
+    }
+
     /// Takes all that has come. A hold begins here, so act on each notice at once, or abandon its call.
     pub fn collect(&mut self) -> Vec<Message> {
-        self.inbox.queue.lock().is_attended = true;
-        let shared = self.host.shared();
-        if let Some(line) = self.line.as_mut().filter(|line| line.stream().is_some()) {
-            shared.with_engine(|engine| line.deliver(engine));
-        }
-        let Queue { messages, .. } = std::mem::take(&mut *self.inbox.queue.lock());
-        shared.with_engine(|engine| {
+        let messages = self.take();
+        self.host.shared().with_engine(|engine| {
             let accepted = messages.into_iter().filter_map(|message| match message {
                 Message::Notice(notice) => engine.accept(notice).map(Message::Notice),
                 other => Some(other),

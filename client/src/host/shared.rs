@@ -23,6 +23,7 @@ pub(crate) enum Order {
     /// The alarm has moved, or the engine has closed.
     Look,
     OpenLine,
+    Survey(super::survey::SurveyReply),
     CloseWhenUnused,
 }
 

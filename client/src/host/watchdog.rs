@@ -21,6 +21,8 @@ pub(crate) trait Backend {
     fn unsubscribe(&self, channel: &str);
     /// Offers callers a direct line, if the server allows for one.
     fn open_line(&self) {}
+    /// Says where the primaries are, if there are any.
+    fn survey(&self, _reply: super::survey::SurveyReply) {}
 }
 
 pub(super) fn spawn(shared: Arc<Shared>) -> Result<mpsc::UnboundedSender<Order>, String> {
@@ -81,6 +83,7 @@ async fn run(shared: Arc<Shared>, mut orders: mpsc::UnboundedReceiver<Order>) {
                 Order::Send(request) => requests.push(request),
                 Order::Subscribe { channel, sharded } => backend.subscribe(channel, sharded),
                 Order::Unsubscribe(channel) => backend.unsubscribe(&channel),
+                Order::Survey(reply) => backend.survey(reply),
                 Order::OpenLine => backend.open_line(),
                 Order::CloseWhenUnused => is_orphaned = true,
                 Order::Look => {}

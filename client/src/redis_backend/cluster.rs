@@ -37,6 +37,11 @@ impl Slots {
         self.nodes.iter().map(|node| &**node)
     }
 
+    pub fn primaries(&self) -> Vec<Rc<Address>> {
+        let owns_slots = |node: &&Rc<Address>| self.ranges.values().any(|(_, owner)| owner == *node);
+        self.nodes.iter().filter(owns_slots).cloned().collect()
+    }
+
     fn add_node(&mut self, address: Address) -> Rc<Address> {
         if let Some(known) = self.nodes.iter().find(|node| ***node == address) {
             return known.clone();

@@ -58,7 +58,7 @@ pub(super) async fn dial<C>(
     tokio::time::timeout(patience(shared), attempt).await.map_err(timed_out)?
 }
 
-async fn client(shared: &Shared, address: &Address, peer: Peer) -> Result<redis::Client, Failure> {
+pub(super) async fn client(shared: &Shared, address: &Address, peer: Peer) -> Result<redis::Client, Failure> {
     let endpoint = &shared.endpoint;
     let mut settings = RedisConnectionInfo::default().set_skip_set_lib_name();
     let login = if peer == Peer::Sentinel {

@@ -14,6 +14,7 @@ mod routes;
 mod sentinel;
 mod session;
 mod subscriptions;
+mod survey;
 mod upkeep;
 
 use std::cell::{Cell, RefCell};
@@ -29,6 +30,7 @@ use self::session::Session;
 use self::subscriptions::Subscriptions;
 use crate::endpoint::Address;
 use crate::host::shared::Shared;
+use crate::host::survey::SurveyReply;
 use crate::host::watchdog::Backend;
 
 pub(crate) struct RedisBackend(Rc<Router>);
@@ -73,6 +75,11 @@ impl Backend for RedisBackend {
 
     fn unsubscribe(&self, channel: &str) {
         self.0.subscriptions.remove(channel);
+    }
+
+    fn survey(&self, reply: SurveyReply) {
+        let router = self.0.clone();
+        spawn_local(async move { reply.send(router.survey().await) });
     }
 
     fn open_line(&self) {

@@ -1,0 +1,224 @@
+//! `doctor`: whether Redis is fit for locks.
+
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use redis::InfoDict;
+use serde_json::{Value, json};
+use watchlock::host::{Primary, Survey, Topology};
+use watchlock::{Client, Error};
+
+use crate::exit::{self, Stop};
+use crate::{servers, show};
+
+const OLDEST_VERSION: [u32; 2] = [6, 2];
+const SLOW_ROUND_TRIP: Duration = Duration::from_millis(50);
+const SEE_ACL: &str =
+    "grant the least ACL that docs/deployment.md gives, and pass the same --prefix as your services";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Level {
+    Ok,
+    Warn,
+    Fail,
+}
+
+struct Finding {
+    check: &'static str,
+    server: Option<String>,
+    level: Level,
+    seen: String,
+    advice: Option<&'static str>,
+}
+
+impl Finding {
+    fn ok(check: &'static str, seen: impl Into<String>) -> Self {
+        Self { check, server: None, level: Level::Ok, seen: seen.into(), advice: None }
+    }
+
+    fn flag_if(self, is_flagged: bool, level: Level, advice: &'static str) -> Self {
+        if is_flagged { Self { level, advice: Some(advice), ..self } } else { self }
+    }
+
+    fn level_name(&self) -> &'static str {
+        match self.level {
+            Level::Ok => "ok",
+            Level::Warn => "warn",
+            Level::Fail => "fail",
+        }
+    }
+}
+
+pub async fn examine(client: &Client, prefix: &str, json: bool) -> Result<u8, Stop> {
+    let findings = findings(client, prefix).await.unwrap_or_else(|error| {
+        let advice = "check the URL, the password and that the server can be reached from here";
+        vec![Finding::ok("connection", error.to_string()).flag_if(true, Level::Fail, advice)]
+    });
+    if json {
+        let entries = findings.iter().map(|finding| {
+            let Finding { check, server, seen, advice, .. } = finding;
+            json!({ "check": check, "server": server, "level": finding.level_name(), "seen": seen, "advice": advice })
+        });
+        show::print(entries.collect::<Value>())?;
+    } else {
+        print_findings(&findings)?;
+    }
+    Ok(if findings.iter().any(|finding| finding.level == Level::Fail) { exit::FAILURE } else { 0 })
+}
+
+fn print_findings(findings: &[Finding]) -> std::io::Result<()> {
+    let mut server = None;
+    for finding in findings {
+        if let Some(next) = finding.server.as_deref().filter(|next| server.replace(*next) != Some(next)) {
+            show::print(format_args!("\n{}", show::safe(next)))?;
+        }
+        show::print(format_args!(
+            "{:4}  {:12}  {}",
+            finding.level_name(),
+            finding.check,
+            show::safe(&finding.seen)
+        ))?;
+        if let Some(advice) = finding.advice {
+            show::print(format_args!("{:20}-> {advice}", ""))?;
+        }
+    }
+    Ok(())
+}
+
+async fn findings(client: &Client, prefix: &str) -> Result<Vec<Finding>, Error> {
+    let Survey { topology, primaries } = Survey::of(client).await?;
+    let arrangement = match topology {
+        Topology::Single => "a single server".into(),
+        Topology::Sentinel => "Sentinel".into(),
+        Topology::Cluster => format!("a Cluster of {} primaries", primaries.len()),
+    };
+    let mut findings = vec![Finding::ok("topology", arrangement), rights(client).await];
+    for primary in &primaries {
+        let mut own = examine_server(primary).await.unwrap_or_else(|error| {
+            let advice = "the names on this primary cannot be locked until it is reachable from here";
+            vec![Finding::ok("connection", error.to_string()).flag_if(true, Level::Fail, advice)]
+        });
+        own.push(pub_sub(primary, prefix).await);
+        findings.extend(
+            own.into_iter().map(|finding| Finding { server: Some(primary.address.clone()), ..finding }),
+        );
+    }
+    Ok(findings)
+}
+
+/// Takes and releases each primitive for real, under a name of its own.
+async fn rights(client: &Client) -> Finding {
+    let name = format!("watchlock:doctor:{}", std::process::id());
+    let trial = async {
+        for lock in [client.lock(&name), client.rw_lock(&name).write(), client.semaphore(&name, 1)] {
+            lock.wait(servers::PATIENCE).try_run(async |hold| hold.reenter().await?.release().await).await?;
+        }
+        client.lock(&name).status().await
+    };
+    match trial.await {
+        Ok(_) => Finding::ok("rights", "took and released a lock, a read/write lock and a semaphore"),
+        Err(error) if error.message().contains("replica") => Finding::ok("rights", error.to_string())
+            .flag_if(true, Level::Fail, "repair or detach the replica that lags"),
+        Err(error) => Finding::ok("rights", error.to_string()).flag_if(true, Level::Fail, SEE_ACL),
+    }
+}
+
+async fn examine_server(primary: &Primary) -> redis::RedisResult<Vec<Finding>> {
+    let mut connection = servers::connect(primary).await?;
+    let mut times = Vec::new();
+    for _ in 0..9 {
+        let started = Instant::now();
+        // A refusal takes as long as an answer.
+        connection.send_packed_command(&redis::cmd("PING")).await?;
+        times.push(started.elapsed());
+    }
+    times.sort_unstable();
+    let median = times[times.len() / 2];
+    let advice = "each acquire and release pays this; move Redis closer, and keep leases far longer";
+    let round_trip = Finding::ok("round trip", format!("{median:.2?}")).flag_if(
+        median > SLOW_ROUND_TRIP,
+        Level::Warn,
+        advice,
+    );
+
+    let info = redis::cmd("INFO").query_async::<InfoDict>(&mut connection).await.ok();
+    let allows_wait = redis::cmd("WAIT").arg(0).arg(1).exec_async(&mut connection).await.is_ok();
+    let field = |name| info.as_ref().and_then(|info| info.get::<String>(name));
+    let check = |check, name, judge: &dyn Fn(&str) -> Finding| {
+        let unknown = || {
+            Finding::ok(check, "unknown: INFO does not say").flag_if(
+                true,
+                Level::Warn,
+                "look it up with your provider",
+            )
+        };
+        field(name).map_or_else(unknown, |value| judge(&value))
+    };
+    let has_replicas = field("connected_slaves").is_some_and(|count| count != "0");
+    Ok(vec![
+        round_trip,
+        check("version", "redis_version", &|redis| version(redis, field("valkey_version"))),
+        check("eviction", "maxmemory_policy", &|policy| {
+            let advice = "a held lock can be evicted; set maxmemory-policy to noeviction";
+            Finding::ok("eviction", policy).flag_if(policy != "noeviction", Level::Warn, advice)
+        }),
+        check("persistence", "aof_enabled", &|enabled| {
+            let advice = "a restart forgets held locks and once results; set appendonly yes and appendfsync always, or check tokens";
+            let seen = if enabled == "1" { "append-only file" } else { "no append-only file" };
+            Finding::ok("persistence", seen).flag_if(enabled != "1", Level::Warn, advice)
+        }),
+        check("replicas", "connected_slaves", &|count| {
+            Finding::ok("replicas", format!("{count} connected"))
+                .flag_if(
+                    !has_replicas,
+                    Level::Warn,
+                    "nothing can be locked while this server is down; add a replica and failover",
+                )
+                .flag_if(
+                    has_replicas && !allows_wait,
+                    Level::Warn,
+                    "WAIT is refused, so a failover can lose a lock; allow it",
+                )
+                .flag_if(
+                    field("role").is_some_and(|role| role != "master"),
+                    Level::Fail,
+                    "this is a replica; use the primary's URL",
+                )
+        }),
+    ])
+}
+
+fn version(redis: &str, valkey: Option<String>) -> Finding {
+    let is_old = redis.split('.').map(|part| part.parse().unwrap_or(0)).lt(OLDEST_VERSION);
+    let seen = valkey.map_or_else(|| format!("Redis {redis}"), |valkey| format!("Valkey {valkey}"));
+    Finding::ok("version", seen).flag_if(is_old, Level::Fail, "upgrade to Redis 6.2 or later")
+}
+
+/// Sends a message to itself on channels named like those that waiters use.
+async fn pub_sub(primary: &Primary, prefix: &str) -> Finding {
+    let trial = async {
+        let (mut subscriber, mut publisher) =
+            (primary.client.get_async_pubsub().await?, servers::connect(primary).await?);
+        for channel in [
+            format!("{prefix}watchlock:wake:doctor"),
+            format!("redisson_lock__channel:{{{prefix}watchlock:doctor}}"),
+        ] {
+            subscriber.subscribe(&channel).await?;
+            redis::cmd("PUBLISH").arg(&channel).arg(0).exec_async(&mut publisher).await?;
+            subscriber
+                .on_message()
+                .next()
+                .await
+                .ok_or(std::io::Error::other("the subscriber was disconnected"))?;
+        }
+        redis::RedisResult::Ok(())
+    };
+    let problem = match tokio::time::timeout(servers::PATIENCE, trial).await {
+        Ok(Ok(())) => return Finding::ok("pub/sub", "messages arrive"),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "no message arrived".into(),
+    };
+    let advice =
+        "waiters notice a free lock up to 1 s late; allow the channels that docs/deployment.md lists";
+    Finding::ok("pub/sub", problem).flag_if(true, Level::Warn, advice)
+}

@@ -1,0 +1,63 @@
+//! The `watchlock` command as a library, so that the Python package can ship it too.
+
+mod arguments;
+#[cfg_attr(not(unix), path = "child_windows.rs")]
+mod child;
+mod doctor;
+mod exit;
+mod inspect;
+mod run;
+mod servers;
+mod show;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use clap::{CommandFactory, Parser};
+use watchlock::{Client, Event};
+
+use self::arguments::{Action, Arguments};
+use self::exit::Stop;
+
+/// Runs the command and gives its exit status. The first argument is the program's name.
+///
+/// `watchlock run` takes over the process's signals, so the caller should exit afterwards.
+pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let arguments = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            _ = error.print();
+            return if error.use_stderr() { exit::USAGE } else { 0 };
+        }
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(Stop::from).and_then(|runtime| runtime.block_on(perform(arguments)));
+    result.unwrap_or_else(Stop::report)
+}
+
+async fn perform(arguments: Arguments) -> Result<u8, Stop> {
+    let Arguments { url, prefix, json, action } = arguments;
+    let mut client = Client::builder(&url).prefix(&prefix);
+    if matches!(action, Action::Run(_)) {
+        client = client.on_event(|event| {
+            if let Event::Warning(warning) = event {
+                show::note(warning);
+            }
+        });
+    }
+    let client = client.build()?;
+    let result = match action {
+        Action::Run(job) => run::run(&client, job).await,
+        Action::Status { name } => inspect::status(&client, &name, json).await,
+        Action::List { pattern, watch } => inspect::list(&client, &prefix, &pattern, watch, json).await,
+        Action::Unlock { name, force, token } => inspect::unlock(&client, &name, force, token, json).await,
+        Action::Doctor => doctor::examine(&client, &prefix, json).await,
+        Action::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "watchlock", &mut script);
+            std::io::stdout().write_all(&script).map(|()| 0).map_err(Stop::from)
+        }
+    };
+    client.close().await;
+    result
+}
