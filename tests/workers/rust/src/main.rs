@@ -104,10 +104,13 @@ impl Worker {
             }
             "ping" => client().ping().await?.into(),
             "stats" => Value::from_iter(client().stats().entries()),
-            "close" => match seconds(&request["grace"]) {
-                Some(grace) => client().close_with_grace(grace).await.into(),
-                None => client().close().await.into(),
-            },
+            "close" => {
+                match seconds(&request["grace"]) {
+                    Some(grace) => client().close_with_grace(grace).await,
+                    None => client().close().await,
+                }
+                Value::Null
+            }
             "acquire" => self.keep(request, lock().acquire().await?),
             "try_acquire" => lock().try_acquire().await?.map(|hold| self.keep(request, hold)).into(),
             "run" => json!(lock().try_run(async |hold| self.obey(request, hold).await).await?),
@@ -118,7 +121,10 @@ impl Worker {
             "forget" => client().forget(text(&request["key"])).await?.into(),
             "status" => convert::status(&lock().status().await?),
             "force_release" => lock().force_release(request["token"].as_u64()).await?.into(),
-            "churn" => churn::run(self, lock(), request).await.into(),
+            "churn" => {
+                churn::run(self, lock(), request).await;
+                Value::Null
+            }
             // Releasing consumed the hold, so nobody can take it for held.
             "held" => false.into(),
             _ => return Err(Failure::Other("UNEXPECTED")),
