@@ -1,0 +1,154 @@
+//! To JavaScript.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use watchlock_core::{Error, Event, Held, Holder, Id, LockKind, LossReason, Notice, Outcome, Stats, Status};
+
+/// Writes one of the bridge's own types, none of which can fail to be JSON.
+pub fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+/// Writes an error's code, message and reason.
+pub fn error_json(error: &Error) -> String {
+    to_json(&Failure::from(error))
+}
+
+/// Writes the counters, as pairs of a name and a value.
+pub fn stats_json(stats: &Stats) -> String {
+    to_json(&stats.entries().as_slice())
+}
+
+/// One item of a batch.
+#[derive(Serialize)]
+pub struct Output(Message);
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Message {
+    Granted { id: Id, tokens: Vec<u64>, attempt: u32 },
+    Replayed { id: Id, json: String },
+    Status { id: Id, status: Box<Report> },
+    Freed { id: Id, freed: bool },
+    Done { id: Id },
+    Failed { id: Id, error: Failure },
+    Revoked { id: Id, error: Failure },
+    CredentialsWanted,
+    Warning { message: String },
+    Acquired { name: String, waited: f64 },
+    Released { name: String, held: f64 },
+    Lost { name: String, reason: &'static str },
+    RenewalFailed { name: String, cause: String },
+    Reconnected,
+}
+
+impl Output {
+    /// Asks for the credentials callback to be run.
+    pub const CREDENTIALS_WANTED: Self = Self(Message::CredentialsWanted);
+
+    /// The end of a call, or the loss of a hold.
+    pub fn notice(notice: Notice) -> Self {
+        Self(match notice {
+            Notice::Lost(id, error) => Message::Revoked { id, error: (&error).into() },
+            Notice::Finished(id, Err(error)) => Message::Failed { id, error: (&error).into() },
+            Notice::Finished(id, Ok(outcome)) => match outcome {
+                Outcome::Held(Held { tokens, attempt }) => Message::Granted { id, tokens, attempt },
+                Outcome::Replayed(json) => Message::Replayed { id, json },
+                Outcome::Status(status) => Message::Status { id, status: Box::new((*status).into()) },
+                Outcome::Freed(freed) => Message::Freed { id, freed },
+                Outcome::Done => Message::Done { id },
+            },
+        })
+    }
+
+    /// An event, if it is one that JavaScript knows.
+    pub fn event(event: Event) -> Option<Self> {
+        Some(Self(match event {
+            Event::Acquired { name, waited } => Message::Acquired { name, waited: millis(waited) },
+            Event::Released { name, held } => Message::Released { name, held: millis(held) },
+            Event::Lost { name, reason } => Message::Lost { name, reason: reason.as_str() },
+            Event::RenewalFailed { name, cause } => Message::RenewalFailed { name, cause },
+            Event::Reconnected => Message::Reconnected,
+            Event::Warning(message) => Message::Warning { message },
+            _ => return None,
+        }))
+    }
+}
+
+fn millis(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}
+
+#[derive(Serialize)]
+struct Failure {
+    code: &'static str,
+    message: String,
+    reason: Option<&'static str>,
+}
+
+impl From<&Error> for Failure {
+    fn from(error: &Error) -> Self {
+        let reason = error.loss_reason().map(LossReason::as_str);
+        Self { code: error.code(), message: error.message().into(), reason }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    locked: bool,
+    kind: Option<&'static str>,
+    holder: Option<Process>,
+    hold_count: u64,
+    token: Option<u64>,
+    time_left: Option<f64>,
+    age: Option<f64>,
+    waiters: u64,
+    permits: Option<u32>,
+    holders: Vec<HolderReport>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct HolderReport {
+    holder: Option<Process>,
+    count: u64,
+    token: Option<u64>,
+    time_left: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct Process {
+    host: String,
+    pid: u32,
+}
+
+impl From<Holder> for Process {
+    fn from(Holder { host, pid }: Holder) -> Self {
+        Self { host, pid }
+    }
+}
+
+impl From<Status> for Report {
+    fn from(status: Status) -> Self {
+        let holders = status.holders.into_iter().map(|each| HolderReport {
+            holder: each.holder.map(Process::from),
+            count: each.count,
+            token: each.token,
+            time_left: each.time_left.map(millis),
+        });
+        Self {
+            locked: status.locked,
+            kind: status.kind.map(LockKind::as_str),
+            holder: status.holder.map(Process::from),
+            hold_count: status.hold_count,
+            token: status.token,
+            time_left: status.time_left.map(millis),
+            age: status.age.map(millis),
+            waiters: status.waiters,
+            permits: status.permits,
+            holders: holders.collect(),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! The native addon: one [`Port`] for each client. `src/native/addon.ts` declares the same methods.
+
+#![allow(missing_docs, reason = "the macro adds public items of its own")]
+
+mod exit;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use napi::bindgen_prelude::Function;
+use napi::threadsafe_function::ThreadsafeFunctionCallMode;
+use napi::{Env, Result, Status};
+use napi_derive::napi;
+use watchlock::host::core::{Error, Id};
+use watchlock::host::{Credentials, DEFAULT_CREDENTIALS_REFRESH, Host, Message, Port};
+use watchlock_js_bridge::{self as bridge, Output, Settings};
+
+/// One client. Calls and results are JSON, as `watchlock-js-bridge` defines them.
+#[napi]
+pub struct Engine {
+    host: Host,
+    port: Rc<RefCell<Port>>,
+}
+
+#[napi]
+impl Engine {
+    /// `wake` is called on the event loop when there is something to collect, and does not keep that alive.
+    #[napi(constructor, catch_unwind)]
+    pub fn new(
+        env: Env,
+        url: String,
+        settings: String,
+        has_credentials: bool,
+        has_fast_path: bool,
+        wake: Function<'_, (), ()>,
+    ) -> Result<Self> {
+        let settings = Settings::parse(&settings).map_err(refusal)?;
+        let refresh = settings.credentials_refresh.unwrap_or(DEFAULT_CREDENTIALS_REFRESH);
+        let host = Host::new(&url, settings.into_options(), has_credentials.then_some(refresh));
+        let host = host.map_err(refusal)?;
+
+        let wake = wake.build_threadsafe_function::<()>().weak::<true>().build()?;
+        let wake = move || _ = wake.call((), ThreadsafeFunctionCallMode::NonBlocking);
+        let port = Rc::new(RefCell::new(Port::new(host.clone(), has_fast_path, wake)));
+        exit::enrol(&env, &port)?;
+        let engine = Self { host, port };
+        engine.report_holds(false);
+        Ok(engine)
+    }
+
+    /// Checks a spec, and sorts its names if it has several.
+    #[napi(catch_unwind)]
+    pub fn names(&self, spec: String) -> Result<Option<String>> {
+        bridge::names(&spec, self.host.config()).map_err(refusal)
+    }
+
+    /// Begins a call, and gives its id.
+    #[napi(catch_unwind)]
+    pub fn start(&self, call: String) -> Result<f64> {
+        let mut port = self.port.borrow_mut();
+        let command = bridge::command(&call, self.host.config(), || port.mailbox()).map_err(refusal)?;
+        Ok(port.start(command) as f64)
+    }
+
+    /// Takes all that has come, as one batch.
+    #[napi(catch_unwind)]
+    pub fn collect(&self) -> String {
+        let messages = self.port.borrow_mut().collect();
+        let batch = messages.into_iter().filter_map(|message| match message {
+            Message::Notice(notice) => Some(Output::notice(notice)),
+            Message::Event(event) => Output::event(event),
+            Message::CredentialsWanted => Some(Output::CREDENTIALS_WANTED),
+        });
+        bridge::to_json(&batch.collect::<Vec<_>>())
+    }
+
+    /// Cancels a call.
+    #[napi(catch_unwind)]
+    pub fn abandon(&self, call: f64) {
+        self.host.abandon(call as Id);
+    }
+
+    /// The error of a hold that is not held.
+    #[napi(catch_unwind)]
+    pub fn check(&self, hold: f64) -> Option<String> {
+        self.host.check(hold as Id).err().as_ref().map(bridge::error_json)
+    }
+
+    /// Says that a hold was collected unreleased.
+    #[napi(catch_unwind)]
+    pub fn forsake(&self, hold: f64) {
+        self.host.forsake(hold as Id);
+    }
+
+    /// The counters.
+    #[napi(catch_unwind)]
+    pub fn stats(&self) -> String {
+        bridge::stats_json(&self.host.stats())
+    }
+
+    /// Whether each acquire and release is an event.
+    #[napi(catch_unwind)]
+    pub fn report_holds(&self, enabled: bool) {
+        self.host.observe(self.port.borrow().mailbox(), enabled);
+    }
+
+    /// Gives what the credentials callback returned.
+    #[napi(catch_unwind)]
+    pub fn provide_credentials(&self, username: Option<String>, password: String) {
+        self.host.provide_credentials(Ok(Credentials { username, password }));
+    }
+
+    /// Says why the credentials callback gave nothing.
+    #[napi(catch_unwind)]
+    pub fn fail_credentials(&self, cause: String) {
+        self.host.provide_credentials(Err(cause));
+    }
+
+    /// Takes a lock away from its holders, on `memory://`.
+    #[napi(catch_unwind)]
+    pub fn lose(&self, name: String) -> Result<()> {
+        self.host.testing().and_then(|testing| testing.lose(&name)).map_err(refusal)
+    }
+
+    /// Begins or ends an outage, on `memory://`.
+    #[napi(catch_unwind)]
+    pub fn set_outage(&self, is_down: bool) -> Result<()> {
+        self.host.testing().map(|testing| testing.set_outage(is_down)).map_err(refusal)
+    }
+
+    /// Writes the requests that wait for the fast path, and says whether some are left.
+    #[napi(catch_unwind)]
+    pub fn flush(&self) -> bool {
+        self.port.borrow_mut().flush()
+    }
+
+    /// A number that changes whenever the fast path's socket does; 0 while there is none.
+    #[napi(catch_unwind)]
+    pub fn line(&self) -> f64 {
+        self.port.borrow().socket().map_or(0.0, |(_, line)| line as f64)
+    }
+
+    /// A new descriptor for the fast path's socket, which the caller has to close.
+    #[napi(catch_unwind)]
+    pub fn duplicate_socket(&self) -> Option<i32> {
+        #[cfg(unix)]
+        return self.port.borrow().socket()?.0.try_clone().ok().map(std::os::fd::IntoRawFd::into_raw_fd);
+        #[cfg(not(unix))]
+        None
+    }
+
+    /// Takes the first `length` of the bytes that were read from `line`. None means that it has ended.
+    #[napi(catch_unwind)]
+    pub fn feed(&self, line: f64, bytes: &[u8], length: u32) {
+        // What is left on an old socket must not be taken for replies to the requests on a new one.
+        if line == self.line() {
+            self.port.borrow_mut().feed(bytes.get(..length as usize).unwrap_or_default());
+        }
+    }
+}
+
+/// Closes every client of this thread with no grace, and blocks for their last releases.
+#[napi(catch_unwind)]
+pub fn close_all() {
+    exit::close_all();
+}
+
+fn refusal(error: Error) -> napi::Error {
+    napi::Error::new(Status::InvalidArg, error.message())
+}

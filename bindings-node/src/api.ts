@@ -1,0 +1,7 @@
+// What `watchlock` and `watchlock/wasm` both export.
+
+export { BaseClient } from "./client";
+export * from "./errors";
+export { Hold } from "./hold";
+export { Lock, RwLock } from "./lock";
+export type * from "./types";

@@ -1,0 +1,88 @@
+// Checks of type, for callers without a compiler. The core checks the bounds.
+
+import { InvalidArgument } from "./errors";
+import { inspect } from "./runtime";
+
+/** Checks one value, and gives it in the form that the core reads. */
+export type Check<T> = (name: string, value: unknown) => T;
+
+type Checked<Checks> = { [Name in keyof Checks]?: Checks[Name] extends Check<infer T> ? T : never };
+
+/** JSON has no infinity, and the core takes this much for it. */
+const UNLIMITED_MS = 1e300;
+
+export function refuse(name: string, value: unknown, expected: string): never {
+  // Only the outside of an object is shown, as it may hold a password.
+  const shown = inspect(value, { depth: -1, maxStringLength: 60 });
+  throw new InvalidArgument(`${name} (${shown}) must be ${expected}`);
+}
+
+export const duration: Check<number> = (name, value) =>
+  typeof value === "number" && value >= 0
+    ? Math.min(value, UNLIMITED_MS)
+    : refuse(name, value, "a number of milliseconds, zero or more");
+
+export const durationOrNever: Check<number> = (name, value) => duration(name, value ?? Infinity);
+
+export const wholeNumber =
+  (most: number): Check<number> =>
+  (name, value) =>
+    typeof value === "number" && Number.isInteger(value) && value >= 0 && value <= most
+      ? value
+      : refuse(name, value, `a whole number from 0 to ${most}`);
+
+export const count = wholeNumber(2 ** 32 - 1);
+
+/** Lone surrogates have no UTF-8, so two different names could otherwise become one key. */
+export const text: Check<string> = (name, value) =>
+  typeof value === "string" && value.isWellFormed() ? value : refuse(name, value, "a well-formed string");
+
+export const flag: Check<boolean> = (name, value) =>
+  typeof value === "boolean" ? value : refuse(name, value, "true or false");
+
+export const callback: Check<(...values: unknown[]) => unknown> = (name, value) =>
+  typeof value === "function" ? (value as () => unknown) : refuse(name, value, "a function");
+
+export const abortSignal: Check<AbortSignal> = (name, value) =>
+  value instanceof AbortSignal ? value : refuse(name, value, "an AbortSignal");
+
+export const LOCK_OPTIONS = {
+  wait: duration,
+  lease: duration,
+  watchdogTimeout: duration,
+  minHold: duration,
+  maxHold: duration,
+  reentrant: flag,
+};
+
+export const COMMON_OPTIONS = {
+  watchdogTimeout: duration,
+  unavailableAfter: durationOrNever,
+  prefix: text,
+  commandTimeout: duration,
+  keepAlive: durationOrNever,
+  replicas: count,
+  replicaTimeout: duration,
+  onEvent: callback,
+};
+
+/** Gives a checked copy of `options`, without those that are undefined. */
+export function checkOptions<Checks extends Record<string, Check<unknown>>>(
+  options: unknown,
+  checks: Checks,
+): Checked<Checks> {
+  if (options === undefined) return {};
+  const isPlain = Object.prototype.toString.call(options) === "[object Object]";
+  if (!isPlain) refuse("options", options, "an object");
+
+  const checked: Record<string, unknown> = {};
+  for (const [name, value] of Object.entries(options as object)) {
+    const check = Object.hasOwn(checks, name) ? checks[name] : undefined;
+    if (!check) {
+      const known = Object.keys(checks).join(", ");
+      throw new InvalidArgument(`unknown option ${inspect(name)}; the options here are ${known}`);
+    }
+    if (value !== undefined) checked[name] = check(name, value);
+  }
+  return checked as Checked<Checks>;
+}

@@ -1,0 +1,87 @@
+import { LOCK_OPTIONS, checkOptions, count, duration, refuse, text } from "./arguments";
+import { camelCase } from "./driver";
+import type { Hold } from "./hold";
+import { Lock, RwLock } from "./lock";
+import { forget, once } from "./once";
+import type { Session } from "./session";
+import type { LockOptions, OnceOptions, SemaphoreOptions, Stats } from "./types";
+
+const SEMAPHORE_OPTIONS = { ...LOCK_OPTIONS, count };
+const CLOSE_OPTIONS = { grace: duration };
+
+/** What the clients of `watchlock` and `watchlock/wasm` have in common: all but the constructor. */
+export abstract class BaseClient implements AsyncDisposable {
+  readonly #session: Session;
+
+  /** @internal */
+  protected constructor(session: Session) {
+    this.#session = session;
+  }
+
+  /** The reentrant lock with this name. Throws `InvalidArgument` for a bad name or option. */
+  lock(name: string, options?: LockOptions): Lock {
+    return new Lock(this.#session, { names: [text("name", name)], ...checkOptions(options, LOCK_OPTIONS) });
+  }
+
+  /** The read/write lock with this name. */
+  rwLock(name: string, options?: LockOptions): RwLock {
+    return new RwLock(this.#session, text("name", name), checkOptions(options, LOCK_OPTIONS));
+  }
+
+  /** A lock on `options.count` (default 1) of a semaphore's `permits`. It never re-enters. */
+  semaphore(name: string, permits: number, options?: SemaphoreOptions): Lock {
+    return new Lock(this.#session, {
+      kind: "semaphore",
+      names: [text("name", name)],
+      permits: count("permits", permits),
+      ...checkOptions(options, SEMAPHORE_OPTIONS),
+    });
+  }
+
+  /** One lock on up to 1,000 names, all or none. Their order does not matter, and duplicates are ignored. */
+  lockAll(names: readonly string[], options?: LockOptions): Lock {
+    if (!Array.isArray(names)) refuse("names", names, "an array of strings");
+    const checked = Array.from(names, (name) => text("name", name));
+    return new Lock(this.#session, { names: checked, ...checkOptions(options, LOCK_OPTIONS) });
+  }
+
+  /**
+   * Runs `operation` a single time for `key` and stores its result, or gives the result that is stored.
+   * Either way the value has been through JSON, of at most 1 MiB; `undefined` becomes null.
+   *
+   * If the operation throws, nothing is stored and the next caller runs it.
+   */
+  once<T>(key: string, operation: (hold: Hold) => T | PromiseLike<T>, options?: OnceOptions): Promise<T> {
+    return once(this.#session, key, operation, options);
+  }
+
+  /** Clears the record of a `once` key, so that it can run again. Says whether there was one. */
+  forget(key: string): Promise<boolean> {
+    return forget(this.#session, key);
+  }
+
+  /** Checks that Redis can be reached and runs scripts, and rejects with `Unavailable` if not. */
+  async ping(): Promise<void> {
+    await this.#session.call('"ping"');
+  }
+
+  /** The client's counters. */
+  stats(): Stats {
+    const counters = JSON.parse(this.#session.driver.stats()) as [string, number][];
+    return Object.fromEntries(counters.map(([name, value]) => [camelCase(name), value])) as object as Stats;
+  }
+
+  /**
+   * Fails waiters with `Closed`, releases bare holds, and gives running scopes `grace` (default 10,000 ms) to
+   * finish. After that they are told of their loss and their keys are left to expire.
+   */
+  async close(options?: { grace?: number | undefined }): Promise<void> {
+    const { grace } = checkOptions(options, CLOSE_OPTIONS);
+    await this.#session.call(grace === undefined ? '"close"' : `{"closeWithin":${grace}}`);
+  }
+
+  /** Closes the client, with the default grace. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}

@@ -1,0 +1,73 @@
+// What the API needs of a build. Strings are JSON, in the shapes that `bridge/` reads and writes.
+
+import { Busy, Closed, InvalidArgument, LockLost, Mismatch, OutcomeUnknown, Unavailable } from "./errors";
+import type { WatchlockError } from "./errors";
+import type { LockEvent, LossReason, Status } from "./types";
+
+/** The engine of one client. `names` and `start` throw `InvalidArgument` for a bad spec. */
+export interface Driver {
+  /** Checks a spec, and gives its names in token order if it has several. */
+  names(spec: string): string | null | undefined;
+  /** Begins a call, and gives its id, which is also the id of the hold that it may yield. */
+  start(call: string): number;
+  /** Takes the `Message`s that have come. */
+  collect(): string;
+  abandon(call: number): void;
+  /** The `Failure` of a hold that is not held. */
+  check(hold: number): string | null | undefined;
+  forsake(hold: number): void;
+  stats(): string;
+  reportHolds(enabled: boolean): void;
+  /** Called at the end of each busy turn of the event loop. */
+  flush?(): void;
+  refreshCredentials?(): void;
+}
+
+export type Failure =
+  { code: "LOCK_LOST"; message: string; reason: LossReason } | { code: keyof typeof ERRORS; message: string };
+
+export interface Granted {
+  type: "granted";
+  id: number;
+  tokens: [number, ...number[]];
+  attempt: number;
+}
+
+export type Outcome =
+  | Granted
+  | { type: "replayed"; id: number; json: string }
+  | { type: "status"; id: number; status: Status }
+  | { type: "freed"; id: number; freed: boolean }
+  | { type: "done"; id: number };
+
+export type Message =
+  | Outcome
+  | LockEvent
+  | { type: "failed"; id: number; error: Failure }
+  | { type: "revoked"; id: number; error: Failure }
+  | { type: "credentials_wanted" }
+  | { type: "warning"; message: string };
+
+const ERRORS = {
+  BUSY: Busy,
+  UNAVAILABLE: Unavailable,
+  INVALID_ARGUMENT: InvalidArgument,
+  CLOSED: Closed,
+  MISMATCH: Mismatch,
+  OUTCOME_UNKNOWN: OutcomeUnknown,
+};
+
+export function errorOf(failure: Failure): WatchlockError {
+  if (failure.code === "LOCK_LOST") return new LockLost(failure.message, failure.reason);
+  return new ERRORS[failure.code](failure.message);
+}
+
+export function camelCase(name: string): string {
+  return name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
+}
+
+/** The core's verdict on an argument, with options spelled as they are in JavaScript. */
+export function refusal(message: string): InvalidArgument {
+  const option = /\b[a-z]+_(timeout|after|alive|refresh|hold|crash)(?= \()/g;
+  return new InvalidArgument(message.replace(option, camelCase));
+}

@@ -1,0 +1,58 @@
+import type { LossReason } from "./types";
+
+/** The base of every error that watchlock raises. */
+export abstract class WatchlockError extends Error {
+  /** A stable name for the kind of error, the same in every language. */
+  abstract readonly code:
+    "BUSY" | "LOCK_LOST" | "UNAVAILABLE" | "INVALID_ARGUMENT" | "CLOSED" | "MISMATCH" | "OUTCOME_UNKNOWN";
+}
+
+/** Somebody else held the lock for the whole wait. */
+export class Busy extends WatchlockError {
+  override readonly name = "Busy";
+  readonly code = "BUSY";
+}
+
+/** The hold ended before it was released, so others may have got in. */
+export class LockLost extends WatchlockError {
+  override readonly name = "LockLost";
+  readonly code = "LOCK_LOST";
+
+  constructor(
+    message: string,
+    /** Why the hold ended. */
+    readonly reason: LossReason,
+  ) {
+    super(message);
+  }
+}
+
+/** Redis did not answer in time, or refused the client. */
+export class Unavailable extends WatchlockError {
+  override readonly name = "Unavailable";
+  readonly code = "UNAVAILABLE";
+}
+
+/** A name, an option or what the key holds makes the call impossible. */
+export class InvalidArgument extends WatchlockError {
+  override readonly name = "InvalidArgument";
+  readonly code = "INVALID_ARGUMENT";
+}
+
+/** The client is closed. */
+export class Closed extends WatchlockError {
+  override readonly name = "Closed";
+  readonly code = "CLOSED";
+}
+
+/** A `once` key was used before with another fingerprint. */
+export class Mismatch extends WatchlockError {
+  override readonly name = "Mismatch";
+  readonly code = "MISMATCH";
+}
+
+/** The runner of a `once` key died, so nobody knows whether its effect happened. */
+export class OutcomeUnknown extends WatchlockError {
+  override readonly name = "OutcomeUnknown";
+  readonly code = "OUTCOME_UNKNOWN";
+}

@@ -1,0 +1,55 @@
+// The entry `watchlock`: the native build.
+
+import { COMMON_OPTIONS, callback, checkOptions, duration, flag, refuse, text } from "./arguments";
+import { BaseClient } from "./client";
+import { InvalidArgument } from "./errors";
+import { NativeDriver } from "./native/driver";
+import { Session } from "./session";
+import type { CommonOptions } from "./types";
+
+export * from "./api";
+
+/** A password, or one with its user. Without a user, the URL's is taken, or else the default user. */
+export type Credentials = string | { username?: string | undefined; password: string };
+
+/** A client's options. Durations are milliseconds. */
+export interface ClientOptions extends CommonOptions {
+  /** Gives a password that rotates. Called at first use and then in the background, never during a reconnect. */
+  credentials?: (() => Credentials | PromiseLike<Credentials>) | undefined;
+  /** How often `credentials` is called. Default 60,000. */
+  credentialsRefresh?: number | undefined;
+}
+
+/** The faults of a `memory://` server. With any other URL both methods throw `InvalidArgument`. */
+export interface Testing {
+  /** Takes the lock away from its holders, who are told as they would be of a forced release. */
+  lose(name: string): void;
+  /** Makes the server unreachable for all its clients, or reachable again. */
+  setOutage(isDown: boolean): void;
+}
+
+const CLIENT_OPTIONS = { ...COMMON_OPTIONS, credentials: callback, credentialsRefresh: duration };
+
+/**
+ * A client of one Redis server, Cluster or Sentinel group. Its watchdog has a thread of its own, so a blocked
+ * event loop costs it no lock. It keeps the process alive only while a call is waiting.
+ */
+export class Client extends BaseClient {
+  /** Faults for unit tests on `memory://`. */
+  readonly testing: Testing;
+
+  /** Checks the URL and the options, throwing `InvalidArgument`. No I/O is done until the first call. */
+  constructor(url: string, options?: ClientOptions) {
+    if (typeof url !== "string") refuse("url", url, "a string");
+    const { onEvent, credentials, ...settings } = checkOptions(options, CLIENT_OPTIONS);
+    if (settings.credentialsRefresh !== undefined && !credentials) {
+      throw new InvalidArgument(`credentialsRefresh (${settings.credentialsRefresh}) needs credentials`);
+    }
+    const session = new Session((wake) => new NativeDriver(url, settings, credentials, wake), onEvent);
+    super(session);
+    this.testing = {
+      lose: (name) => session.driver.lose(text("name", name)),
+      setOutage: (isDown) => session.driver.setOutage(flag("isDown", isDown)),
+    };
+  }
+}

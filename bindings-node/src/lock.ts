@@ -1,0 +1,124 @@
+import { LOCK_OPTIONS, abortSignal, callback, checkOptions, wholeNumber } from "./arguments";
+import { Busy } from "./errors";
+import { Hold } from "./hold";
+import type { Names } from "./hold";
+import { currentScopes, runInside } from "./scopes";
+import type { Session, Tenure } from "./session";
+import type { AcquireOptions, LockOptions, Status } from "./types";
+
+const ACQUIRE_OPTIONS = { signal: abortSignal, within: Hold.tenureOf };
+const FORCE_OPTIONS = { token: wholeNumber(Number.MAX_SAFE_INTEGER) };
+
+/** @internal What the core needs to know of a primitive, besides its options. */
+export interface Spec {
+  kind?: "read" | "write" | "semaphore";
+  names: readonly string[];
+  permits?: number;
+}
+
+/** A name with options. It holds nothing itself, so it may be kept and shared freely. */
+export class Lock {
+  /** The lock's name; of several, the first in sorted order. */
+  readonly name: string;
+  readonly #session: Session;
+  readonly #spec: string;
+  readonly #names: Names;
+
+  /** @internal */
+  constructor(session: Session, spec: Spec) {
+    this.#session = session;
+    this.#spec = JSON.stringify(spec);
+    const sorted = session.driver.names(this.#spec);
+    this.#names = (sorted ? JSON.parse(sorted) : spec.names) as Names;
+    this.name = this.#names[0];
+  }
+
+  /** Waits for the lock, for up to its `wait`, and then rejects with `Busy`. */
+  async acquire(options?: AcquireOptions): Promise<Hold> {
+    return Hold.bare(this.#session, this.#names, await this.#take("acquire", options));
+  }
+
+  /** Makes one attempt, and gives null if the lock is busy. */
+  async tryAcquire(options?: AcquireOptions): Promise<Hold | null> {
+    try {
+      return Hold.bare(this.#session, this.#names, await this.#take("tryAcquire", options));
+    } catch (error) {
+      if (error instanceof Busy && error !== options?.signal?.reason) return null;
+      throw error;
+    }
+  }
+
+  /**
+   * Acquires, runs `body` and releases. Inside `body`, taking the same name again re-enters.
+   *
+   * If the lock was lost this rejects with `LockLost`, unless `body` threw an error of its own.
+   * `body` is never interrupted: pass `hold.signal` to work that can be cancelled.
+   */
+  async run<T>(body: (hold: Hold) => T | PromiseLike<T>, options?: AcquireOptions): Promise<T> {
+    callback("body", body);
+    const tenure = await this.#take("enter", options);
+    const hold = new Hold(this.#session, this.#names, tenure);
+    let result: T;
+    try {
+      result = await runInside(tenure, body, hold);
+    } catch (error) {
+      await hold.release().catch(() => {});
+      throw error;
+    }
+    await hold.release();
+    return result;
+  }
+
+  /** Asks Redis who holds the name and how many wait for it. */
+  async status(): Promise<Status> {
+    return (await this.#session.call<"status">(`{"status":${this.#spec}}`)).status;
+  }
+
+  /**
+   * Frees the name whoever holds it or, given a `token`, only that hold. Says whether there was one.
+   *
+   * The holder goes on working until its next renewal tells it of the loss.
+   */
+  async forceRelease(options?: { token?: number | undefined }): Promise<boolean> {
+    const { token = null } = checkOptions(options, FORCE_OPTIONS);
+    return (await this.#session.call<"freed">(`{"forceRelease":[${this.#spec},${token}]}`)).freed;
+  }
+
+  #take(verb: "acquire" | "tryAcquire" | "enter", options: unknown): Promise<Tenure> {
+    const { signal, within } = checkOptions(options, ACQUIRE_OPTIONS);
+    const scopes = currentScopes(this.#session.serial, within);
+    return this.#session.call<"held">(`{"${verb}":[${this.#spec},${scopes}]}`, signal);
+  }
+}
+
+/** A name that many readers or one writer may hold. */
+export class RwLock {
+  /** The lock's name. */
+  readonly name: string;
+  readonly #session: Session;
+  readonly #options: object;
+
+  /** @internal */
+  constructor(session: Session, name: string, options: object) {
+    this.name = name;
+    this.#session = session;
+    this.#options = options;
+    // Bad options are reported here, as they are for every other primitive.
+    this.write();
+  }
+
+  /** The shared side. `options` go over those given to `rwLock`. */
+  read(options?: LockOptions): Lock {
+    return this.#side("read", options);
+  }
+
+  /** The exclusive side. `options` go over those given to `rwLock`. */
+  write(options?: LockOptions): Lock {
+    return this.#side("write", options);
+  }
+
+  #side(kind: "read" | "write", options: unknown): Lock {
+    const merged = { ...this.#options, ...checkOptions(options, LOCK_OPTIONS) };
+    return new Lock(this.#session, { kind, names: [this.name], ...merged });
+  }
+}

@@ -1,0 +1,46 @@
+// Loads the addon, which `native/src/lib.rs` defines.
+
+import type { Driver } from "../driver";
+import { messageOf } from "../runtime";
+import { addonName } from "./platform";
+
+export interface Engine extends Driver {
+  provideCredentials(username: string | undefined, password: string): void;
+  failCredentials(cause: string): void;
+  lose(name: string): void;
+  setOutage(isDown: boolean): void;
+  flush(): boolean;
+  line(): number;
+  duplicateSocket(): number | null;
+  feed(line: number, bytes: Uint8Array, length: number): void;
+}
+
+interface Addon {
+  Engine: new (
+    url: string,
+    settings: string,
+    hasCredentials: boolean,
+    hasFastPath: boolean,
+    wake: () => void,
+  ) => Engine;
+  closeAll(): void;
+}
+
+let addon: Addon | undefined;
+
+export function loadAddon(): Addon {
+  if (addon) return addon;
+  try {
+    const path = process.getBuiltinModule("node:path").join(__dirname, "../../addons", addonName());
+    addon = process.getBuiltinModule("node:module").createRequire(__filename)(path) as Addon;
+  } catch (cause) {
+    throw new Error(
+      `watchlock cannot load its native addon: ${messageOf(cause).split("\n")[0] ?? ""}. ` +
+        'If this program is bundled, mark the package "watchlock" as external. ' +
+        'Where native addons cannot load, import "watchlock/wasm" instead.',
+      { cause },
+    );
+  }
+  process.on("exit", () => addon?.closeAll());
+  return addon;
+}

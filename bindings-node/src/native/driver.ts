@@ -1,0 +1,105 @@
+import { refusal } from "../driver";
+import type { Driver } from "../driver";
+import { loadAddon } from "./addon";
+import type { Engine } from "./addon";
+import { HAS_FAST_PATH, Line } from "./line";
+
+export class NativeDriver implements Driver {
+  readonly #engine: Engine;
+  readonly #line: Line;
+  readonly #credentials: (() => unknown) | undefined;
+  #credentialsAsked = 0;
+  #credentialsAnswered = 0;
+
+  constructor(url: string, settings: object, credentials: (() => unknown) | undefined, wake: () => void) {
+    const { Engine } = loadAddon();
+    this.#engine = checked(
+      () => new Engine(url, JSON.stringify(settings), !!credentials, HAS_FAST_PATH, wake),
+    );
+    this.#line = new Line(this.#engine, wake);
+    this.#credentials = credentials;
+  }
+
+  names(spec: string): string | null | undefined {
+    return checked(() => this.#engine.names(spec));
+  }
+
+  start(call: string): number {
+    return checked(() => this.#engine.start(call));
+  }
+
+  collect(): string {
+    return this.#engine.collect();
+  }
+
+  abandon(call: number): void {
+    this.#engine.abandon(call);
+  }
+
+  check(hold: number): string | null | undefined {
+    return this.#engine.check(hold);
+  }
+
+  forsake(hold: number): void {
+    this.#engine.forsake(hold);
+  }
+
+  stats(): string {
+    return this.#engine.stats();
+  }
+
+  reportHolds(enabled: boolean): void {
+    this.#engine.reportHolds(enabled);
+  }
+
+  flush(): void {
+    this.#line.flush();
+  }
+
+  lose(name: string): void {
+    checked(() => this.#engine.lose(name));
+  }
+
+  setOutage(isDown: boolean): void {
+    checked(() => this.#engine.setOutage(isDown));
+  }
+
+  refreshCredentials(): void {
+    const turn = ++this.#credentialsAsked;
+    new Promise((resolve) => resolve(this.#credentials?.())).then(
+      (credentials) => {
+        // A slow answer must not replace a newer one.
+        if (turn < this.#credentialsAnswered) return;
+        this.#credentialsAnswered = turn;
+        this.#provide(credentials);
+      },
+      // Its message could quote the secret, as that of JSON.parse does.
+      (error: unknown) => this.#engine.failCredentials(`it threw ${kindOf(error)}`),
+    );
+  }
+
+  #provide(credentials: unknown): void {
+    const given: unknown = typeof credentials === "string" ? { password: credentials } : Object(credentials);
+    const { username, password } = given as Record<string, unknown>;
+    if (typeof password === "string" && (username === undefined || typeof username === "string")) {
+      this.#engine.provideCredentials(username, password);
+    } else {
+      this.#engine.failCredentials("it must give a string or { username, password }");
+    }
+  }
+}
+
+function kindOf(error: unknown): string {
+  if (!(error instanceof Error)) return `a ${typeof error}`;
+  return "code" in error ? `${error.name} ${String(error.code)}` : error.name;
+}
+
+/** Turns the addon's refusal of an argument into `InvalidArgument`. */
+function checked<T>(action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    const { code, message } = error as { code?: string; message: string };
+    throw code === "InvalidArg" ? refusal(message) : error;
+  }
+}

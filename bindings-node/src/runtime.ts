@@ -1,0 +1,17 @@
+// The built-in modules that both builds use. They are not imported, so that a bundle of any format can load them.
+
+export const { AsyncLocalStorage } = process.getBuiltinModule("node:async_hooks");
+export const { channel } = process.getBuiltinModule("node:diagnostics_channel");
+export const { inspect } = process.getBuiltinModule("node:util");
+export const timers = process.getBuiltinModule("node:timers");
+
+/** The longest delay that a timer takes. */
+export const FOREVER_MS = 2 ** 31 - 1;
+
+export function warn(message: string): void {
+  process.emitWarning(message, "WatchlockWarning");
+}
+
+export function messageOf(error: unknown): string {
+  return (error instanceof Error ? error.message : inspect(error)).toWellFormed();
+}

@@ -1,0 +1,177 @@
+// Turns a driver's messages into settled promises, loss signals and events.
+
+import { onAbort } from "./abort";
+import { errorOf } from "./driver";
+import type { Driver, Failure, Granted, Message, Outcome } from "./driver";
+import { FOREVER_MS, channel, messageOf, timers, warn } from "./runtime";
+import { runOutside } from "./scopes";
+import type { Scope } from "./scopes";
+import type { LockEvent } from "./types";
+
+/** What is known of a hold apart from its object, which must stay collectable. */
+export interface Tenure extends Scope {
+  readonly type: "held";
+  readonly tokens: Granted["tokens"];
+  readonly attempt: number;
+  loss: Error | undefined;
+  /** Made when the signal is first asked for, as most holds never need one. */
+  controller: AbortController | undefined;
+}
+
+export type Result = Exclude<Outcome, Granted> | Tenure;
+
+interface Call {
+  resolve(result: Result): void;
+  reject(error: unknown): void;
+  stopListening: (() => void) | undefined;
+}
+
+const diagnostics = channel("watchlock");
+let sessionsMade = 0;
+
+export class Session<D extends Driver = Driver> {
+  readonly serial = ++sessionsMade;
+  readonly driver: D;
+  readonly #onEvent: ((event: LockEvent) => unknown) | undefined;
+  readonly #calls = new Map<number, Call>();
+  readonly #tenures = new Map<number, Tenure>();
+  #reportsHolds = false;
+  #isTurnEnding = false;
+  /** Runs while a call is pending, to keep both the process and this session alive. */
+  #keeper: NodeJS.Timeout | undefined;
+
+  /** `open` makes the driver, which calls `wake` when there is something to collect. */
+  constructor(open: (wake: () => void) => D, onEvent: ((event: LockEvent) => unknown) | undefined) {
+    this.driver = open(wakerOf(new WeakRef(this)));
+    this.#onEvent = onEvent;
+  }
+
+  /** Makes a call that yields one of the results named by `Type`. */
+  call<Type extends Result["type"]>(json: string, signal?: AbortSignal): Promise<Result & { type: Type }> {
+    return new Promise<Result>((resolve, reject) => {
+      signal?.throwIfAborted();
+      this.#followListeners();
+      const id = this.driver.start(json);
+      const stopListening = signal && onAbort(signal, () => this.#cancel(id, signal.reason));
+      this.#calls.set(id, { resolve, reject, stopListening });
+      this.#endTurnSoon();
+    }) as Promise<Result & { type: Type }>;
+  }
+
+  /** Why a hold is not held, going by the clock at this moment. */
+  check(tenure: Tenure): Error | undefined {
+    if (tenure.loss) return tenure.loss;
+    const failure = this.driver.check(tenure.id);
+    if (!failure) return undefined;
+    const error = errorOf(JSON.parse(failure) as Failure);
+    if (!tenure.hasEnded) this.lose(tenure, error);
+    return error;
+  }
+
+  /** Records the loss of a hold, and signals it. */
+  lose(tenure: Tenure, loss: Error): void {
+    tenure.loss ??= loss;
+    runOutside(() => tenure.controller?.abort(loss));
+  }
+
+  /** Stops following a hold. */
+  end(tenure: Tenure): void {
+    tenure.hasEnded = true;
+    this.#tenures.delete(tenure.id);
+  }
+
+  receive(): void {
+    for (const message of JSON.parse(this.driver.collect()) as Message[]) this.#dispatch(message);
+    this.#endTurnSoon();
+  }
+
+  #dispatch(message: Message): void {
+    switch (message.type) {
+      case "granted":
+        return this.#take(message.id)?.resolve(this.#begin(message));
+      case "done":
+      case "freed":
+      case "status":
+      case "replayed":
+        return this.#take(message.id)?.resolve(message);
+      case "failed":
+        return this.#take(message.id)?.reject(errorOf(message.error));
+      case "revoked": {
+        const tenure = this.#tenures.get(message.id);
+        return tenure && this.lose(tenure, errorOf(message.error));
+      }
+      case "warning":
+        return warn(message.message);
+      case "credentials_wanted":
+        return runOutside(() => this.driver.refreshCredentials?.());
+      default:
+        // Later, so that a hook which calls the client never finds a batch half dealt with.
+        return runOutside(() => queueMicrotask(() => void this.#report(message)));
+    }
+  }
+
+  #begin({ id, tokens, attempt }: Granted): Tenure {
+    const tenure: Tenure = {
+      type: "held",
+      client: this.serial,
+      id,
+      tokens,
+      attempt,
+      hasEnded: false,
+      loss: undefined,
+      controller: undefined,
+    };
+    this.#tenures.set(id, tenure);
+    return tenure;
+  }
+
+  #take(id: number): Call | undefined {
+    const call = this.#calls.get(id);
+    this.#calls.delete(id);
+    call?.stopListening?.();
+    return call;
+  }
+
+  #cancel(id: number, reason: unknown): void {
+    this.driver.abandon(id);
+    this.#take(id)?.reject(reason);
+    this.#endTurnSoon();
+  }
+
+  async #report(event: LockEvent): Promise<void> {
+    diagnostics.publish(event);
+    try {
+      await this.#onEvent?.(event);
+    } catch (error) {
+      warn(`the onEvent hook failed: ${messageOf(error)}`);
+    }
+  }
+
+  /** Events for each hold cost time, so the engine makes them only while somebody listens. */
+  #followListeners(): void {
+    const isHeard = this.#onEvent !== undefined || diagnostics.hasSubscribers;
+    if (isHeard !== this.#reportsHolds) this.driver.reportHolds((this.#reportsHolds = isHeard));
+  }
+
+  #endTurnSoon(): void {
+    if (this.#isTurnEnding) return;
+    this.#isTurnEnding = true;
+    timers.setImmediate(this.#endTurn);
+  }
+
+  readonly #endTurn = (): void => {
+    this.#isTurnEnding = false;
+    this.driver.flush?.();
+    if (this.#calls.size > 0) {
+      this.#keeper ??= timers.setInterval(this.#endTurn, FOREVER_MS);
+    } else if (this.#keeper) {
+      timers.clearInterval(this.#keeper);
+      this.#keeper = undefined;
+    }
+  };
+}
+
+/** A driver's thread or sockets hold on to this function, which must not keep a dropped client open. */
+function wakerOf(session: WeakRef<Session>): () => void {
+  return () => session.deref()?.receive();
+}

@@ -1,0 +1,129 @@
+import type { Hold } from "./hold";
+
+/** The options that both builds take. Durations are milliseconds. */
+export interface CommonOptions {
+  /** The lease of a renewed lock, which is renewed every third of it. Default 30,000; at least 100. */
+  watchdogTimeout?: number | undefined;
+  /** How long a call goes without an answer before it fails as `Unavailable`. Default 10,000; `null` for never. */
+  unavailableAfter?: number | null | undefined;
+  /** Put before every key. Default: none. */
+  prefix?: string | undefined;
+  /** The silence after which a request is sent again. Default 2,000, or a quarter of `watchdogTimeout` if less. */
+  commandTimeout?: number | undefined;
+  /** How often idle connections are pinged. Default 15,000; `null` for never. */
+  keepAlive?: number | null | undefined;
+  /** How many replicas must acknowledge a grant or a renewal. Default: one, where the primary has any. */
+  replicas?: number | undefined;
+  /** How long replicas have to acknowledge. Default: half of `commandTimeout`. */
+  replicaTimeout?: number | undefined;
+  /** Called on the event loop for each event. If it throws or rejects, that becomes a warning. */
+  onEvent?: ((event: LockEvent) => unknown) | undefined;
+}
+
+/** A lock's options. Durations are milliseconds. */
+export interface LockOptions {
+  /** The whole budget for acquiring, after which the call fails as `Busy`. Default: no limit. 0 makes one attempt. */
+  wait?: number | undefined;
+  /** A fixed lease that is never renewed; at least 10. Default: the watchdog renews. */
+  lease?: number | undefined;
+  /** Overrides the client's. */
+  watchdogTimeout?: number | undefined;
+  /** The lock stays taken at least this long, even if released. Default 0. */
+  minHold?: number | undefined;
+  /** The hold is lost after this long. Default: never. */
+  maxHold?: number | undefined;
+  /** Whether taking the name inside its own scope re-enters. Default true. */
+  reentrant?: boolean | undefined;
+}
+
+/** A semaphore's options. */
+export interface SemaphoreOptions extends LockOptions {
+  /** How many permits one hold takes. Default 1. */
+  count?: number | undefined;
+}
+
+/** The options of one attempt to take a lock. */
+export interface AcquireOptions {
+  /** Cancels the wait, leaving nothing held, and rejects with the signal's reason. It does not end a hold. */
+  signal?: AbortSignal | undefined;
+  /** Acts as if inside this hold's scope: re-enters it, or takes the read side under a write hold. */
+  within?: Hold | undefined;
+}
+
+/** The options of `once`. Durations are milliseconds. */
+export interface OnceOptions {
+  /** Identifies the request. The same key with another fingerprint, or none, fails as `Mismatch`. */
+  fingerprint?: string | Uint8Array | undefined;
+  /** How long the result is kept. Default 24 h. */
+  keep?: number | undefined;
+  /** How long to wait for a run in progress before failing as `Busy`. Default: no limit. */
+  wait?: number | undefined;
+  /** What to do when an earlier runner died: `"fail"` as `OutcomeUnknown` (the default), or `"retry"`. */
+  onCrash?: "fail" | "retry" | undefined;
+  /** Overrides the client's. */
+  watchdogTimeout?: number | undefined;
+  /** Cancels the wait. An operation that has begun is not interrupted. */
+  signal?: AbortSignal | undefined;
+}
+
+/** Why a hold is no longer held. */
+export type LossReason = "expired" | "lease" | "max_hold" | "removed" | "closed" | "released";
+
+/** Something that happened, for logs and metrics. Durations are milliseconds. */
+export type LockEvent =
+  | { type: "acquired"; name: string; waited: number }
+  | { type: "released"; name: string; held: number }
+  | { type: "lost"; name: string; reason: LossReason }
+  | { type: "renewal_failed"; name: string; cause: string }
+  | { type: "reconnected" };
+
+/** The process behind a hold. */
+export interface Holder {
+  host: string;
+  pid: number;
+}
+
+/** One holder of a name. `holder` and `token` are null unless it is a watchlock client. */
+export interface HolderStatus {
+  holder: Holder | null;
+  /** Its nested holds, or its permits. */
+  count: number;
+  token: number | null;
+  /** Milliseconds until its lease ends, if it has one. */
+  timeLeft: number | null;
+}
+
+/** The state of a name at one moment. It may have changed by the time it is read. */
+export interface Status {
+  locked: boolean;
+  /** What it is held as. `"foreign"` is a string key, as redlock and redis-py write. */
+  kind: "lock" | "read" | "write" | "semaphore" | "foreign" | null;
+  /** The first holder's process, if that is a watchlock client. */
+  holder: Holder | null;
+  /** Nested holds or permits taken, over all holders. */
+  holdCount: number;
+  /** The first holder's token. */
+  token: number | null;
+  /** Milliseconds until the key expires; null if it is free or has no TTL. */
+  timeLeft: number | null;
+  /** Milliseconds since the first holder was granted it. */
+  age: number | null;
+  /** The watchlock callers in its queue. */
+  waiters: number;
+  /** A semaphore's permits. */
+  permits: number | null;
+  holders: HolderStatus[];
+}
+
+/** A client's counters. `held` and `waiting` are current; the rest are totals. */
+export interface Stats {
+  held: number;
+  waiting: number;
+  acquired: number;
+  released: number;
+  lost: number;
+  busy: number;
+  renewals: number;
+  renewalFailures: number;
+  reconnects: number;
+}
