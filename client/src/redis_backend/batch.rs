@@ -70,9 +70,9 @@ impl Router {
     }
 
     async fn send_to(self: Rc<Self>, session: Rc<Session>, jobs: Vec<Job>) {
-        let facts = match self.facts(&session).await {
+        let facts = match self.unless_replaced(&session, self.facts(&session)).await {
             Ok(facts) => facts,
-            Err(failure) => return self.fail(jobs, &failure),
+            Err(failure) => return self.fail(jobs, &failure.did_not_run()),
         };
         let replicas =
             facts.replicas.max(self.routes.replicas_seen_by_sentinels()) * u32::from(facts.allows_wait);
@@ -103,7 +103,8 @@ impl Router {
             let timeout = self.shared.config.replica_timeout.as_millis();
             pipeline.cmd("WAIT").arg(required).arg(u64::try_from(timeout).unwrap_or(u64::MAX));
         }
-        let mut replies = match self.query(&session, purpose, &pipeline).await {
+        let mut replies = match self.unless_replaced(&session, self.query(&session, purpose, &pipeline)).await
+        {
             Ok(replies) => replies,
             Err(failure) => return self.fail(jobs, &failure),
         };
@@ -144,8 +145,7 @@ impl Router {
             let failure =
                 Failure::from_server(format!("replicas cannot be checked, as WAIT failed: {error}"));
             // A demotion ends a WAIT too, and passes.
-            let is_refused = !facts.allows_wait && !error.contains("replica");
-            return Err(if is_refused { failure.finally() } else { failure });
+            return Err(if facts.allows_wait { failure } else { failure.finally() });
         };
         let count = u32::try_from(*count).unwrap_or(0);
         if count < required {

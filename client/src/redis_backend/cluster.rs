@@ -23,6 +23,7 @@ pub(super) struct Slots {
     /// What `MOVED` has said since.
     moved: BTreeMap<u16, Rc<Address>>,
     nodes: Vec<Rc<Address>>,
+    primaries: Vec<Rc<Address>>,
 }
 
 impl Slots {
@@ -37,9 +38,15 @@ impl Slots {
         self.nodes.iter().map(|node| &**node)
     }
 
-    pub fn primaries(&self) -> Vec<Rc<Address>> {
-        let owns_slots = |node: &&Rc<Address>| self.ranges.values().any(|(_, owner)| owner == *node);
-        self.nodes.iter().filter(owns_slots).cloned().collect()
+    /// None are known where the map is refused.
+    pub fn primaries(&self) -> &[Rc<Address>] {
+        &self.primaries
+    }
+
+    /// Stops guessing at a node that has failed, which could not redirect to its successor.
+    pub fn distrust(&mut self, address: &Address) {
+        self.moved.retain(|_, node| **node != *address);
+        self.nodes.sort_by_key(|node| **node == *address);
     }
 
     fn add_node(&mut self, address: Address) -> Rc<Address> {
@@ -65,6 +72,9 @@ impl Slots {
                     asked,
                 ));
                 if index == 0 {
+                    if !slots.primaries.contains(&node) {
+                        slots.primaries.push(node.clone());
+                    }
                     slots
                         .ranges
                         .insert(from_redis_value_ref(first).ok()?, (from_redis_value_ref(last).ok()?, node));
@@ -112,11 +122,15 @@ impl Router {
             answers.first().and_then(Value::as_sequence).and_then(|reply| Slots::parse(reply, address));
         match (slots, answers.first().and_then(error_text)) {
             (Some(slots), _) => Ok(Layout::Cluster(slots)),
+            (None, None) => Err(Failure::unsent(format!("{address} knows of no slots"))),
+            (None, Some(error)) if is_known_cluster => Err(Failure::unsent(error)),
+            // Clients that each took whichever server answered first would not exclude each other.
+            (None, Some(error)) if self.shared.endpoint.seeds.len() > 1 => Err(Failure::unsent(format!(
+                "the URL has addr but no master_name, yet {address} does not answer as a Cluster node: {error}"
+            ))
+            .finally()),
             // If this is a Cluster that only refuses to say so, its redirections will.
-            (None, Some(_)) if !is_known_cluster => Ok(Layout::Single(Rc::new(address.clone()))),
-            (None, error) => {
-                Err(Failure::unsent(error.unwrap_or_else(|| format!("{address} knows of no slots"))))
-            }
+            (None, Some(_)) => Ok(Layout::Single(Rc::new(address.clone()))),
         }
     }
 

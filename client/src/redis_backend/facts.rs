@@ -64,11 +64,19 @@ impl Router {
         let info = |index: usize| {
             answers.get(index).and_then(|answer| redis::from_redis_value_ref::<InfoDict>(answer).ok())
         };
-        let allows_wait = matches!(answers.get(1), Some(Value::Int(_)));
+        let wait_error = answers.get(1).and_then(error_text);
+        let is_replica = wait_error.as_ref().is_some_and(|error| error.contains("with replica instances"));
+        let allows_wait = is_replica || wait_error.is_none();
 
         let replication = info(0).filter(|info| info.contains_key(&"role"));
+        let is_automatic = self.shared.config.replicas.is_none();
+        if is_automatic && !allows_wait && replication.as_ref().is_some_and(|info| count_online(info) > 0) {
+            self.warn_of_refused_wait();
+        }
         let replicas = match &replication {
-            _ if !allows_wait || self.shared.config.replicas.is_some() => 0,
+            _ if !allows_wait || !is_automatic => 0,
+            // It takes no write until it is promoted, and what is known now says nothing of its replicas then.
+            _ if is_replica => 1,
             Some(info) => count_online(info),
             None => match self.ask(session, redis::pipe().cmd("WAIT").arg(1).arg(20)).await?.first() {
                 Some(Value::Int(count)) => u32::from(*count > 0),
@@ -116,6 +124,16 @@ impl Router {
                 Err(Failure::from_server(error).did_not_run())
             }
             None => Ok(answers),
+        }
+    }
+
+    fn warn_of_refused_wait(&self) {
+        if !self.has_warned_of_wait.replace(true) {
+            self.shared.warn(
+                "Redis has replicas but refuses WAIT, so a failover may lose a held lock; \
+                 allow WAIT, or set replicas to 0 to accept that"
+                    .into(),
+            );
         }
     }
 

@@ -1,12 +1,13 @@
 //! One pub/sub connection. It ends at the first trouble, and is then replaced.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use redis::aio::{MultiplexedConnection, PubSubSink};
-use redis::{Msg, PushInfo, PushKind, RedisResult};
+use redis::{ErrorKind, Msg, PushInfo, PushKind, RedisResult, Value};
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
@@ -33,7 +34,7 @@ enum Connection {
     /// RESP2, which every proxy speaks.
     Plain(PubSubSink),
     /// RESP3, the crate's only way to hear sharded channels.
-    Cluster(MultiplexedConnection),
+    Cluster { connection: MultiplexedConnection, sharded: HashSet<String> },
 }
 
 impl Listener {
@@ -73,9 +74,10 @@ async fn listen(
                 Msg::from_push_info(push).map(hear);
             }
         };
+        let connection = Connection::Cluster { connection, sharded: HashSet::new() };
         tokio::select! {
             () = read => None,
-            ended = apply(&shared, &session, Connection::Cluster(connection), changes) => ended,
+            ended = apply(&shared, &session, connection, changes) => ended,
         }
     } else {
         let open = async |client: redis::Client| client.get_async_pubsub().await;
@@ -115,26 +117,35 @@ impl Connection {
     /// No change is a ping.
     async fn send(&mut self, change: Option<&Change>) -> RedisResult<()> {
         match (self, change) {
-            (Self::Plain(sink), None) => sink.ping::<redis::Value>().await.map(drop),
+            (Self::Plain(sink), None) => sink.ping::<Value>().await.map(drop),
             (Self::Plain(sink), Some(change)) if change.is_wanted => sink.subscribe(&change.channel).await,
             (Self::Plain(sink), Some(change)) => sink.unsubscribe(&change.channel).await,
-            (Self::Cluster(connection), None) => redis::cmd("PING").exec_async(connection).await,
-            (Self::Cluster(connection), Some(change)) if change.is_wanted => {
+            (Self::Cluster { connection, .. }, None) => redis::cmd("PING").exec_async(connection).await,
+            (Self::Cluster { connection, sharded }, Some(change)) if change.is_wanted => {
                 connection.subscribe(&change.channel).await?;
                 if change.sharded {
                     redis::cmd("SSUBSCRIBE").arg(&change.channel).exec_async(connection).await?;
+                    sharded.insert(change.channel.clone());
                 }
                 Ok(())
             }
-            (Self::Cluster(connection), Some(change)) => {
-                connection.unsubscribe(&change.channel).await?;
-                if change.sharded {
-                    // The crate does not take the confirmation for a reply, so none may be expected.
-                    let mut command = redis::cmd("SUNSUBSCRIBE");
-                    command.arg(&change.channel).set_no_response(true).exec_async(connection).await?;
+            (Self::Cluster { connection, sharded }, Some(change)) => {
+                if sharded.remove(&change.channel) {
+                    leave_sharded(connection, &change.channel).await?;
                 }
-                Ok(())
+                connection.unsubscribe(&change.channel).await
             }
         }
+    }
+}
+
+/// The crate does not take the confirmation of `SUNSUBSCRIBE` for a reply, so a `PING` supplies one.
+/// Any other reply leaves the `PONG` over, and the connection out of step.
+async fn leave_sharded(connection: &mut MultiplexedConnection, channel: &str) -> RedisResult<()> {
+    let mut commands = redis::pipe();
+    commands.cmd("SUNSUBSCRIBE").arg(channel).cmd("PING");
+    match connection.send_packed_commands(&commands, 0, 1).await?.as_slice() {
+        [Value::SimpleString(_)] => Ok(()),
+        _ => Err((ErrorKind::Client, "SUNSUBSCRIBE was refused").into()),
     }
 }

@@ -44,6 +44,7 @@ struct Router {
     /// A session that worked has ended, and none has been opened since.
     owes_reconnect: Cell<bool>,
     has_warned_of_eviction: Cell<bool>,
+    has_warned_of_wait: Cell<bool>,
     is_watching_lines: Cell<bool>,
 }
 
@@ -56,6 +57,7 @@ impl RedisBackend {
             subscriptions: Subscriptions::default(),
             owes_reconnect: Cell::new(false),
             has_warned_of_eviction: Cell::new(false),
+            has_warned_of_wait: Cell::new(false),
             is_watching_lines: Cell::new(false),
         });
         spawn_local(router.clone().keep_alive());

@@ -10,12 +10,15 @@ use watchlock_core::{Failure, Instant, slot_of};
 
 use super::Router;
 use super::cluster::Slots;
+use super::session::Session;
 use crate::endpoint::Address;
 
 /// The least time between two discoveries.
 const PAUSE: Duration = Duration::from_millis(50);
 /// What the Sentinels said is checked in the background once it is this old, and is not used at twice that.
 const SENTINEL_FRESH: Duration = Duration::from_millis(500);
+/// How often it is asked whether a primary that owes a reply has been replaced.
+const SUSPICION: Duration = Duration::from_millis(250);
 
 pub(super) enum Layout {
     Single(Rc<Address>),
@@ -53,6 +56,25 @@ impl Routes {
         self.is_discovering.set(false);
     }
 
+    pub fn distrust(&self, address: &Address) {
+        if let Some(Layout::Cluster(slots)) = &mut *self.layout.borrow_mut() {
+            slots.distrust(address);
+        }
+    }
+
+    /// Whether the Sentinels or the Cluster name this server as a primary.
+    fn is_elected(&self, address: &Address) -> bool {
+        match &*self.layout.borrow() {
+            Some(Layout::Sentinel { primary, .. }) => **primary == *address,
+            Some(Layout::Cluster(slots)) => slots.primaries().iter().any(|primary| **primary == *address),
+            Some(Layout::Single(_)) | None => false,
+        }
+    }
+
+    pub fn age(&self, now: Instant) -> Duration {
+        self.discovered_at.get().map_or(Duration::MAX, |at| now - at)
+    }
+
     pub fn is_cluster(&self) -> bool {
         matches!(*self.layout.borrow(), Some(Layout::Cluster(_)))
     }
@@ -69,7 +91,7 @@ impl Router {
     /// Waits until there are routes that are fit to use.
     pub(super) async fn find_routes(self: &Rc<Self>) -> Result<(), Failure> {
         let routes = &self.routes;
-        let age = routes.discovered_at.get().map_or(Duration::MAX, |at| self.shared.now() - at);
+        let age = routes.age(self.shared.now());
         let is_known = routes.layout.borrow().is_some();
         if is_known && (self.shared.endpoint.master_name.is_none() || age < SENTINEL_FRESH) {
             return Ok(());
@@ -83,6 +105,35 @@ impl Router {
         // With every Sentinel down, the primary that they last named is still the best there is.
         let failure = outcome.borrow().clone().filter(|_| routes.layout.borrow().is_none());
         failure.map_or(Ok(()), Err)
+    }
+
+    /// Waits for a server's answer, unless another takes its place first. A frozen primary closes no connection
+    /// and redirects nobody, so its requests would otherwise sit out their timeouts after the failover.
+    pub(super) async fn unless_replaced<T>(
+        self: &Rc<Self>,
+        session: &Session,
+        answer: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        if !self.routes.is_elected(&session.address) {
+            return answer.await;
+        }
+        let replaced = async {
+            tokio::time::sleep(SUSPICION).await;
+            while self.routes.is_elected(&session.address) {
+                if self.routes.age(self.shared.now()) >= SUSPICION {
+                    self.rediscover();
+                }
+                tokio::time::sleep(PAUSE).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            answer = answer => answer,
+            () = replaced => {
+                self.retire(session);
+                Err(Failure::unanswered(format!("{} is no longer a primary", session.address)))
+            }
+        }
     }
 
     /// Looks again in the background, unless there is only the one server.

@@ -18,6 +18,8 @@ use crate::endpoint::Address;
 
 /// How long the other Sentinels are waited for once one has answered.
 const STRAGGLERS: Duration = Duration::from_millis(50);
+/// Sentinels ping every second, so a replica that has not answered for this long is not just reconnecting.
+const REPLICA_SILENCE_MS: u64 = 3000;
 
 type Fields = HashMap<String, String>;
 
@@ -91,7 +93,8 @@ impl Router {
 /// no replica left by then, is never taken for a primary that needs no acknowledgement.
 fn follows(replica: &Fields, host: &str, port: u16) -> bool {
     let field = |name| replica.get(name).map_or("", String::as_str);
-    !field("flags").split(',').any(|flag| matches!(flag, "s_down" | "disconnected"))
+    // Not the flag `disconnected`: promoting a replica drops the Sentinels' own connections to it.
+    field("last-ok-ping-reply").parse().is_ok_and(|silence: u64| silence < REPLICA_SILENCE_MS)
         && field("master-link-status") == "ok"
         && (field("master-host"), field("master-port").parse()) == (host, Ok(port))
 }

@@ -107,7 +107,11 @@ impl Router {
 
     /// New requests go elsewhere; those on their way keep the connections until they end.
     pub(super) fn retire(&self, session: &Session) {
-        if !session.is_retired.replace(true) && session.knowledge.facts().is_some() {
+        if session.is_retired.replace(true) {
+            return;
+        }
+        self.routes.distrust(&session.address);
+        if session.knowledge.facts().is_some() {
             self.owes_reconnect.set(true);
             self.shared.with_engine(|engine| engine.transport().lines.shut_all());
         }

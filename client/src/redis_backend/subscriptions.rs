@@ -13,6 +13,8 @@ use super::listener::{Change, Listener};
 use crate::endpoint::Address;
 
 const REPAIR: Duration = Duration::from_millis(250);
+/// A channel may be heard on a node that gets no requests, so nothing else would show that it has failed.
+const OLDEST_ROUTES: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Subscriptions {
@@ -57,7 +59,10 @@ impl Router {
                 subscriptions.in_use.notified().await;
             }
             tokio::time::sleep(REPAIR).await;
-            subscriptions.listeners.borrow_mut().retain(|_, listener| listener.is_alive());
+            let ended = subscriptions.listeners.borrow_mut().extract_if(|_, each| !each.is_alive()).count();
+            if ended > 0 || self.routes.age(self.shared.now()) >= OLDEST_ROUTES {
+                self.rediscover();
+            }
             for (channel, subscription) in subscriptions.wanted.borrow_mut().iter_mut() {
                 self.repair(channel, subscription);
             }

@@ -15,7 +15,7 @@ impl Router {
         let (topology, addresses) = match &*self.routes.layout.borrow() {
             Some(Layout::Single(primary)) => (Topology::Single, vec![primary.clone()]),
             Some(Layout::Sentinel { primary, .. }) => (Topology::Sentinel, vec![primary.clone()]),
-            Some(Layout::Cluster(slots)) => (Topology::Cluster, slots.primaries()),
+            Some(Layout::Cluster(slots)) => (Topology::Cluster, slots.primaries().to_vec()),
             None => return Err(Failure::unsent("no server is known")),
         };
         let mut primaries = Vec::new();
