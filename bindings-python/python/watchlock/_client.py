@@ -1,0 +1,113 @@
+"""What the clients of the blocking and the asyncio API have in common: all that does no I/O."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from ._native import Request, Settings, Spec
+from ._options import ClientOptions, Duration, LockOptions, OnLost, check_function
+from ._records import Stats
+from ._session import Session
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+LockT = TypeVar("LockT")
+
+
+class BaseClient(Generic[LockT]):
+    _lock_class: Callable[[Any, Spec, OnLost | None], LockT]
+    _is_async: ClassVar[bool]
+
+    def __init__(self, url: str, **options: Unpack[ClientOptions]) -> None:
+        self._settings = Settings(url, options)
+        for option in ("credentials", "on_event"):
+            if (callback := options.get(option)) is not None:
+                check_function(option, callback)
+        self._options = options
+        # By process id, and made on first use: gevent may patch a child after the fork.
+        self._sessions: dict[int, Session] = {}
+        self._is_closed = False
+
+    def lock(self, name: str, **options: Unpack[LockOptions]) -> LockT:
+        """The reentrant lock with this name. Making one does no I/O."""
+        return self._lock(self._settings.lock(name, options), options)
+
+    def rw_lock(self, name: str) -> RwLock[LockT]:
+        """A name that many may read or one may write."""
+        return RwLock(self, name)
+
+    def semaphore(
+        self, name: str, permits: int, count: int = 1, **options: Unpack[LockOptions]
+    ) -> LockT:
+        """A lock whose holds each take `count` of `permits`. It never re-enters."""
+        return self._lock(self._settings.semaphore(name, permits, count, options), options)
+
+    def lock_all(self, names: Iterable[str], **options: Unpack[LockOptions]) -> LockT:
+        """A lock on up to 1,000 names, taken all or none, whatever their order."""
+        return self._lock(self._settings.lock_all(names, options), options)
+
+    def stats(self) -> Stats:
+        """The client's counters in this process."""
+        return self._session().host.stats()
+
+    @property
+    def testing(self) -> Testing:
+        """Makes things go wrong. Raises `InvalidArgument` unless the URL is `memory://`."""
+        return Testing(self)
+
+    def _lock(self, spec: Spec, options: LockOptions) -> LockT:
+        if (on_lost := options.get("on_lost")) is not None:
+            check_function("on_lost", on_lost, may_be_async=self._is_async)
+        return self._lock_class(self, spec, on_lost)
+
+    def _session(self) -> Session:
+        try:
+            return self._sessions[os.getpid()]
+        except KeyError:
+            pass
+        session = Session(self._settings, self._options)
+        if self._is_closed and self._sessions:
+            session.host.closer().close_now()
+        return self._sessions.setdefault(os.getpid(), session)
+
+    def _closing(self, grace: Duration) -> Request:
+        request = Request.close(grace)
+        self._is_closed = True
+        return request
+
+
+class RwLock(Generic[LockT]):
+    """A writer may take the read side and then release the write side. The reverse is refused."""
+
+    def __init__(self, client: BaseClient[LockT], name: str) -> None:
+        self._client = client
+        self.name = client._settings.side(name, False, {}).name
+
+    def read(self, **options: Unpack[LockOptions]) -> LockT:
+        """The shared side. A waiting writer holds back later readers."""
+        return self._client._lock(self._client._settings.side(self.name, False, options), options)
+
+    def write(self, **options: Unpack[LockOptions]) -> LockT:
+        """The exclusive side."""
+        return self._client._lock(self._client._settings.side(self.name, True, options), options)
+
+
+class Testing:
+    """Faults on a `memory://` server, for all the clients that share it."""
+
+    __test__ = False
+
+    def __init__(self, client: BaseClient[Any]) -> None:
+        client._session().host.check_testing()
+        self._client = client
+
+    def lose(self, name: str) -> None:
+        """Takes a name or a running `once` key from its holders, as an eviction would."""
+        self._client._session().host.lose(name)
+
+    def set_outage(self, is_down: bool) -> None:
+        """Begins or ends an outage, in which every request is refused and leases run on."""
+        self._client._session().host.set_outage(is_down)

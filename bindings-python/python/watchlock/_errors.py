@@ -1,0 +1,65 @@
+"""One class for each outcome that a caller treats differently."""
+
+from typing import ClassVar, Literal
+
+LossReason = Literal["expired", "lease", "max_hold", "removed", "closed", "released"]
+
+
+class WatchlockError(Exception):
+    """The base of every error here. `code` is stable, and the same in every language."""
+
+    code: ClassVar[str]
+
+
+class Busy(WatchlockError):
+    """Somebody else held the lock for the whole wait."""
+
+    code = "BUSY"
+
+
+class LockLost(WatchlockError):
+    """The hold ended before it was released, so others may have got in. `reason` says why."""
+
+    code = "LOCK_LOST"
+
+    def __init__(self, message: str, reason: LossReason = "expired") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Unavailable(WatchlockError):
+    """Redis did not answer in time, or refused the client."""
+
+    code = "UNAVAILABLE"
+
+
+class InvalidArgument(WatchlockError, ValueError):
+    """A name, an option or what the key holds makes the call impossible."""
+
+    code = "INVALID_ARGUMENT"
+
+
+class Closed(WatchlockError):
+    """The client is closed."""
+
+    code = "CLOSED"
+
+
+class Mismatch(WatchlockError):
+    """A `once` key was used before with another fingerprint."""
+
+    code = "MISMATCH"
+
+
+class OutcomeUnknown(WatchlockError):
+    """The runner of a `once` key died, so nobody knows whether its effect happened."""
+
+    code = "OUTCOME_UNKNOWN"
+
+
+_BY_CODE = {error.code: error for error in WatchlockError.__subclasses__()}
+
+
+def from_code(code: str, message: str, reason: LossReason | None) -> WatchlockError:
+    """Makes the exception for an error of the native module."""
+    return LockLost(message, reason) if reason else _BY_CODE[code](message)

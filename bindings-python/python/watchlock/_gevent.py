@@ -1,0 +1,87 @@
+"""Cooperative waiting: a gevent hub, presented as the event loop that a `LoopPort` needs.
+
+gevent is imported only once it has patched the process.
+"""
+
+import sys
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any
+
+_READABLE = 1
+
+
+def has_patched(module: str) -> bool:
+    monkey = sys.modules.get("gevent.monkey")
+    return monkey is not None and bool(monkey.is_module_patched(module))
+
+
+def is_in_use() -> bool:
+    return "gevent.monkey" in sys.modules and (has_patched("socket") or has_patched("threading"))
+
+
+def current_greenlet() -> object:
+    return sys.modules["gevent"].getcurrent()
+
+
+def current_hub() -> Any:
+    return sys.modules["gevent"].get_hub()
+
+
+def wait_in_background(descriptor: int) -> None:
+    """Waits until it is readable, without keeping the hub alive."""
+    hub = current_hub()
+    with hub.loop.io(descriptor, _READABLE, ref=False) as watcher:
+        hub.wait(watcher)
+
+
+def finish(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    """Runs a coroutine that awaits only a `HubLoop`'s futures, which never suspend it."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value
+    raise RuntimeError("a blocking call was suspended")
+
+
+class _Future:
+    def __init__(self) -> None:
+        from gevent.event import AsyncResult
+
+        self._result = result = AsyncResult()
+        self.done, self.set_result = result.ready, result.set
+        self.set_exception = result.set_exception
+
+    def __await__(self) -> Generator[None, None, Any]:
+        yield from ()
+        # The timer tells the hub that this wait is not a deadlock: the readers do not count.
+        while not self._result.ready():
+            self._result.wait(3600)
+        return self._result.get()
+
+
+class HubLoop:
+    def __init__(self, hub: Any) -> None:
+        self._loop = hub.loop
+        self._watchers: dict[int, Any] = {}
+        self._hub = hub  # Its id must stay its own.
+
+    def create_future(self) -> _Future:
+        return _Future()
+
+    def add_reader(self, descriptor: int, callback: Callable[..., object], *args: object) -> None:
+        self._watchers[descriptor] = watcher = self._loop.io(descriptor, _READABLE, ref=False)
+        watcher.start(callback, *args)
+
+    def remove_reader(self, descriptor: int) -> None:
+        watcher = self._watchers.pop(descriptor)
+        watcher.stop()
+        watcher.close()
+
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        self._loop.run_callback(callback)
+
+    def call_later(self, seconds: float, callback: Callable[[], object]) -> None:
+        sys.modules["gevent"].spawn_later(seconds, callback)
+
+    def call_soon_threadsafe(self, callback: Callable[..., object], *args: object) -> None:
+        self._loop.run_callback_threadsafe(callback, *args)

@@ -1,0 +1,111 @@
+"""Calls from an event loop, which reads and writes Redis itself, so that no thread is woken."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from contextvars import Context
+from typing import Any
+
+from ._errors import Closed
+from ._native import Host, Port, Request
+
+_FULL_SOCKET_RETRY_SECONDS = 0.001
+
+
+def call_on(loop: Any, callback: Callable[..., object], *args: object) -> bool:
+    """Schedules a callback from any thread, outside every scope. False if the loop is closed."""
+    with contextlib.suppress(RuntimeError):
+        Context().run(loop.call_soon_threadsafe, callback, *args)
+        return True
+    return False
+
+
+class LoopPort:
+    """One client's calls on an asyncio loop or a `HubLoop`. It lives as long as its readers."""
+
+    def __init__(self, host: Host, loop: Any) -> None:
+        self.loop = loop
+        self._calls: dict[int, Any] = {}
+        self._is_tending_due = self._is_closed = False
+        self._bell_descriptor: int | None = None
+        self._line_descriptor: int | None = None
+        try:
+            self._port = Port(host, has_fast_path=True)
+            self._bell_descriptor = self._watch(self._port.bell.fileno(), is_line=False)
+        except (NotImplementedError, OSError):
+            # Windows, or any other loop that cannot watch a descriptor.
+            self._port = Port(host, has_fast_path=False)
+            arguments = (self._port.bell,)
+            threading.Thread(None, self._relay, "watchlock-relay", arguments, daemon=True).start()
+
+    async def run(self, request: Request) -> Any:
+        """Makes a call. Cancelling only ends the wait: an acquire must also be abandoned."""
+        call = self._port.start(request)
+        if call is None:
+            return None
+        try:
+            if not self._is_tending_due and self._port.needs_tending:
+                # The requests of one turn of the loop share a write.
+                self.loop.call_soon(self._tend)
+                self._is_tending_due = True
+            while True:
+                self._calls[call] = future = self.loop.create_future()
+                notice = await future
+                # The hold begins here, since other tasks may have run for longer than its lease.
+                if notice.accept():
+                    return notice.result()
+        finally:
+            self._calls.pop(call, None)
+
+    def close(self) -> None:
+        self._is_closed = True
+        for descriptor in (self._bell_descriptor, self._line_descriptor):
+            if descriptor is not None:
+                self.loop.remove_reader(descriptor)
+        self._bell_descriptor = self._line_descriptor = None
+
+    def _watch(self, descriptor: int, *, is_line: bool) -> int:
+        # A reader keeps the context that it was added in, and must not keep a caller's.
+        Context().run(self.loop.add_reader, descriptor, self._collect, is_line)
+        return descriptor
+
+    def _relay(self, bell: Any) -> None:
+        while not self._is_closed and not self.loop.is_closed():
+            if bell.wait(1):
+                call_on(self.loop, self._collect, False)
+
+    def _collect(self, is_line_readable: bool) -> None:
+        try:
+            ended = self._port.take(is_line_readable)
+        except Closed as error:
+            return self._disown(error)
+        for call, notice in ended:
+            future = self._calls.get(call)
+            if future is not None and not future.done():
+                future.set_result(notice)
+        if not self._is_tending_due and self._port.needs_tending:
+            self._tend()
+
+    def _tend(self) -> None:
+        self._is_tending_due = False
+        if self._is_closed:
+            return
+        try:
+            if self._port.flush():
+                self.loop.call_later(_FULL_SOCKET_RETRY_SECONDS, self._tend)
+                self._is_tending_due = True
+        except Closed as error:
+            return self._disown(error)
+        if self._port.has_new_socket:
+            if self._line_descriptor is not None:
+                self.loop.remove_reader(self._line_descriptor)
+                self._line_descriptor = None
+            if (descriptor := self._port.rewatch()) is not None:
+                self._line_descriptor = self._watch(descriptor, is_line=True)
+
+    def _disown(self, error: Closed) -> None:
+        """This is a forked child, and the calls are the parent's."""
+        self.close()
+        for future in list(self._calls.values()):
+            if not future.done():
+                future.set_exception(error)

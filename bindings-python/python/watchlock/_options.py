@@ -1,0 +1,82 @@
+"""The keyword options. The native module checks all of them but the callbacks."""
+
+import inspect
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Literal, TypedDict
+
+from ._errors import InvalidArgument, LockLost
+from ._records import Event
+
+Duration = float | timedelta
+OnLost = Callable[[LockLost], object]
+
+
+class ClientOptions(TypedDict, total=False):
+    """The options of `Client`."""
+
+    watchdog_timeout: Duration | None
+    """The lease of a renewed lock, renewed every third of it. Default 30 s, at least 0.1 s."""
+    unavailable_after: Duration | None
+    """A call with no answer for this long raises `Unavailable`. Default 10 s; `None` is never."""
+    prefix: str
+    """Put before every key. Default: empty."""
+    command_timeout: Duration | None
+    """Resend after this silence. Default 2 s, or a quarter of the watchdog timeout if less."""
+    keep_alive: Duration | None
+    """How often idle connections are pinged. Default 15 s; `None` is never."""
+    replicas: int | None
+    """How many must acknowledge a grant. Default: one, where the primary has any. 0 is none."""
+    replica_timeout: Duration | None
+    """How long they have. Default: half the command timeout."""
+    credentials: Callable[[], str | tuple[str, str]] | None
+    """Gives a password or `(username, password)`. Called on a background thread."""
+    credentials_refresh: Duration | None
+    """How often `credentials` is called. Default 60 s."""
+    on_event: Callable[[Event], object] | None
+    """Called with each event, in order, on a background thread."""
+
+
+class LockOptions(TypedDict, total=False):
+    """The options of every kind of lock."""
+
+    wait: Duration | None
+    """The whole budget for acquiring. Default: no limit. 0 makes one attempt."""
+    lease: Duration | None
+    """A fixed lease, never renewed; at least 0.01 s. Default: the watchdog renews."""
+    watchdog_timeout: Duration | None
+    """Overrides the client's."""
+    min_hold: Duration | None
+    """The lock stays taken at least this long, even if released. Default 0."""
+    max_hold: Duration | None
+    """The hold is lost after this long. Default: never."""
+    reentrant: bool
+    """Whether taking the name inside its own scope re-enters. Default true."""
+    on_lost: OnLost | None
+    """Called with the error, once for each hold that is lost."""
+
+
+class OnceOptions(TypedDict, total=False):
+    """The options of `once`."""
+
+    fingerprint: str | bytes | None
+    """Identifies the request. The same key with another, or with none, raises `Mismatch`."""
+    keep: Duration | None
+    """How long the result is kept. Default 24 h."""
+    wait: Duration | None
+    """How long to wait for a run in progress before raising `Busy`. Default: no limit."""
+    on_crash: Literal["fail", "retry"]
+    """After a runner has died: raise `OutcomeUnknown` (the default), or run again."""
+    watchdog_timeout: Duration | None
+    """Overrides the client's."""
+
+
+def check_function(what: str, function: object, *, may_be_async: bool = False) -> None:
+    """Refuses what would not do its work when called."""
+    if not callable(function):
+        # Only the type is shown: a password is easily passed as `credentials`.
+        raise InvalidArgument(f"{what} ({type(function)}) must be callable")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidArgument(f"{what} ({function!r}) must not be a generator function")
+    if inspect.iscoroutinefunction(function) and not may_be_async:
+        raise InvalidArgument(f"{what} ({function!r}) must not be async, as it is not awaited")

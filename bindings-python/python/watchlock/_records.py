@@ -1,0 +1,74 @@
+"""What the client reports. The native module makes these by name. Times are seconds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ._errors import LossReason
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    """The process behind a hold."""
+
+    host: str
+    pid: int
+
+
+@dataclass(frozen=True, slots=True)
+class HolderStatus:
+    """One holder of a name. `holder` and `token` are `None` unless it is a watchlock client."""
+
+    holder: Holder | None
+    count: int
+    """Its nested holds, or its permits."""
+    token: int | None
+    time_left: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """The state of a name at one moment. `holder`, `token` and `age` are the first holder's."""
+
+    locked: bool
+    kind: Literal["lock", "read", "write", "semaphore", "foreign"] | None
+    holder: Holder | None
+    hold_count: int
+    """Nested holds or permits taken, over all holders."""
+    token: int | None
+    time_left: float | None
+    """Until the key expires; `None` if it is free or has no TTL."""
+    age: float | None
+    waiters: int
+    permits: int | None
+    holders: tuple[HolderStatus, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """What `on_event` is given. Every type but `reconnected` has a `name` and one more field."""
+
+    type: Literal["acquired", "released", "lost", "renewal_failed", "reconnected"]
+    name: str | None = None
+    waited: float | None = None
+    """For `acquired`: how long the call took."""
+    held: float | None = None
+    """For `released`: how long the hold lasted."""
+    reason: LossReason | None = None
+    """For `lost`."""
+    cause: str | None = None
+    """For `renewal_failed`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    """A client's counters in this process. `held` and `waiting` are current; the rest totals."""
+
+    held: int
+    waiting: int
+    acquired: int
+    released: int
+    lost: int
+    busy: int
+    renewals: int
+    renewal_failures: int
+    reconnects: int

@@ -1,0 +1,75 @@
+"""A client in one process: its engine, its ports and its callbacks."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from . import _gevent
+from ._loop import LoopPort, call_on
+from ._native import Host, Request, Settings
+from ._options import ClientOptions
+from ._process import MAX_QUEUED_EVENTS, current_process
+from ._records import Event
+
+_Ports = weakref.WeakValueDictionary[int, LoopPort]
+
+
+class Session:
+    def __init__(self, settings: Settings, options: ClientOptions) -> None:
+        self.process = process = current_process()
+        self._hook, self._credentials = options.get("on_event"), options.get("credentials")
+        self._hook_worker = process.workers("on_event", capacity=MAX_QUEUED_EVENTS)
+        self._credentials_worker = process.workers("credentials", capacity=1)
+        self._main_thread = threading.main_thread().ident
+        self.host = Host(settings, process.inbox, process.observe(self), self._hook is not None)
+        process.close_at_exit(self.host.closer())
+        # By the id of their loop, which owns them: closing a loop frees its port.
+        self._ports: _Ports = weakref.WeakValueDictionary()
+        weakref.finalize(self, _close_ports, self._ports, os.getpid()).atexit = False
+
+    def run(self, request: Request) -> Any:
+        """Makes a call, blocking only the current thread or greenlet."""
+        if not _gevent.is_in_use():
+            return self.host.run(request, threading.get_ident() == self._main_thread)
+        hub = _gevent.current_hub()
+        port = self._ports.get(id(hub)) or self._add_port(id(hub), _gevent.HubLoop(hub))
+        return _gevent.finish(port.run(request))
+
+    def port(self, loop: object) -> LoopPort:
+        return self._ports.get(id(loop)) or self._add_port(id(loop), loop)
+
+    def _add_port(self, key: int, loop: object) -> LoopPort:
+        self._ports[key] = port = LoopPort(self.host, loop)
+        return port
+
+    def on_event(self, event: Event) -> None:
+        if self._hook is not None:
+            self._hook_worker.submit(partial(self._hook, event))
+
+    def on_credentials_wanted(self) -> None:
+        if self._credentials is not None:
+            self._credentials_worker.submit(partial(self._fetch_credentials, self._credentials))
+
+    def _fetch_credentials(self, fetch: Callable[[], object]) -> None:
+        try:
+            match fetch():
+                case str(password):
+                    self.host.provide_credentials(None, password)
+                case (str(username), str(password)):
+                    self.host.provide_credentials(username, password)
+                case other:
+                    wanted = "a password or (username, password)"
+                    self.host.fail_credentials(f"it returned {type(other)}, not {wanted}")
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            self.host.fail_credentials(cause.encode(errors="replace").decode())
+
+
+def _close_ports(ports: _Ports, pid: int) -> None:
+    """Lets a client that nobody uses close itself, although its loops go on."""
+    if os.getpid() == pid:
+        for port in list(ports.values()):
+            call_on(port.loop, port.close)

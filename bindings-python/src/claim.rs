@@ -1,0 +1,187 @@
+//! The native half of a hold.
+
+use std::sync::{Arc, Mutex};
+
+use pyo3::prelude::*;
+use watchlock::host::core::{Command, Ending, Id, Notice};
+use watchlock::host::{Mailbox, Message, Recipient};
+use watchlock::{Error, LossReason};
+
+use crate::host::Host;
+use crate::inbox::Inbox;
+use crate::{locked, values};
+
+/// Made before its acquire begins, so that whenever an exception strikes there is something to abandon.
+#[pyclass(frozen, module = "watchlock._native")]
+#[derive(Default)]
+pub struct Claim(Mutex<State>);
+
+enum State {
+    Open(Open),
+    /// With the loss, if it ended in one.
+    Shut(Option<Error>),
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self::Shut(None)
+    }
+}
+
+/// An acquire in progress, or the hold that it yielded.
+pub struct Open {
+    pub host: Py<Host>,
+    pub id: Id,
+    /// Outlives the engine's reference, so that the engine never drops a listener under its mutex.
+    pub watch: Arc<Watch>,
+}
+
+impl Claim {
+    pub fn open(&self, open: Open) {
+        self.replace(State::Open(open));
+    }
+
+    /// Its id, if it is open and that client's.
+    pub fn id_in(&self, host: &Py<Host>) -> Option<Id> {
+        match &*locked(&self.0) {
+            State::Open(open) if open.host.is(host) => Some(open.id),
+            _ => None,
+        }
+    }
+
+    /// Shuts it, having run `end` if it was open and this process's own.
+    pub fn shut<R>(&self, end: impl FnOnce(&watchlock::host::Host, Id) -> R) -> Option<R> {
+        let open = match self.replace(State::Shut(None)) {
+            State::Open(open) => open,
+            shut => {
+                self.replace(shut);
+                return None;
+            }
+        };
+        let host = &open.host.get().inner;
+        if host.is_inherited() {
+            self.replace(State::Shut(Some(inherited())));
+            return None;
+        }
+        let result = end(host, open.id);
+        let loss = locked(&open.watch.state).loss.clone();
+        self.replace(State::Shut(loss));
+        Some(result)
+    }
+
+    pub fn verify(&self) -> Result<(), Error> {
+        match &*locked(&self.0) {
+            State::Open(open) if open.host.get().inner.is_inherited() => Err(inherited()),
+            State::Open(open) => open.host.get().inner.check(open.id),
+            State::Shut(loss) => Err(loss.clone().unwrap_or_else(Error::released)),
+        }
+    }
+
+    fn replace(&self, state: State) -> State {
+        std::mem::replace(&mut *locked(&self.0), state)
+    }
+}
+
+#[pymethods]
+impl Claim {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    #[getter]
+    fn is_open(&self) -> bool {
+        matches!(*locked(&self.0), State::Open(_))
+    }
+
+    #[getter]
+    fn is_held(&self) -> bool {
+        self.verify().is_ok()
+    }
+
+    #[getter]
+    fn is_lost(&self) -> bool {
+        self.verify().is_err_and(|error| error.loss_reason() != Some(LossReason::Released))
+    }
+
+    fn check(&self) -> PyResult<()> {
+        self.verify().map_err(values::exception)
+    }
+
+    /// Has the inbox's thread call `listener` with the loss, even one that has already happened.
+    fn listen(&self, listener: Py<PyAny>) {
+        let watch = match &*locked(&self.0) {
+            State::Open(open) if !open.host.get().inner.is_inherited() => open.watch.clone(),
+            _ => return,
+        };
+        watch.listen(listener);
+    }
+
+    /// Undoes the acquire, even one that has succeeded.
+    fn abandon(&self) {
+        self.shut(|host, id| host.abandon(id));
+    }
+
+    /// Releases in the background, unless that has been done.
+    fn let_go(&self) {
+        self.shut(|host, id| host.start(Command::Release(id, Ending::Interrupted), nobody()));
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.shut(|host, id| host.forsake(id));
+    }
+}
+
+fn inherited() -> Error {
+    Error::LockLost(
+        LossReason::Closed,
+        "the hold belongs to the process that this one was forked from".into(),
+    )
+}
+
+fn nobody() -> Mailbox {
+    struct Nobody;
+
+    impl Recipient for Nobody {
+        fn post(&self, _: Message) {}
+    }
+
+    Arc::new(Nobody)
+}
+
+/// The mailbox for one hold's loss. Python hears of it only if somebody listens.
+pub struct Watch {
+    inbox: Inbox,
+    state: Mutex<Watched>,
+}
+
+#[derive(Default)]
+struct Watched {
+    loss: Option<Error>,
+    listeners: Vec<Py<PyAny>>,
+}
+
+impl Watch {
+    pub fn new(inbox: Inbox) -> Arc<Self> {
+        Arc::new(Self { inbox, state: Mutex::default() })
+    }
+
+    fn listen(&self, listener: Py<PyAny>) {
+        let mut state = locked(&self.state);
+        match &state.loss {
+            Some(error) => self.inbox.post_loss([listener], error),
+            None => state.listeners.push(listener),
+        }
+    }
+}
+
+impl Recipient for Watch {
+    fn post(&self, message: Message) {
+        let Message::Notice(Notice::Lost(_, error)) = message else { return };
+        let mut state = locked(&self.state);
+        self.inbox.post_loss(state.listeners.drain(..), &error);
+        state.loss = Some(error);
+    }
+}

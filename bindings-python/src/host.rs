@@ -1,0 +1,166 @@
+//! One client in one process, and calls that block their thread.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
+use watchlock::host::core::{Id, Notice, Outcome};
+use watchlock::host::{Credentials, Message};
+use watchlock::{Error, Testing};
+
+use crate::bell::Bell;
+use crate::inbox::{Inbox, Observer};
+use crate::request::Request;
+use crate::settings::Settings;
+use crate::{locked, options, values};
+
+const MAX_IDLE_CALLERS: usize = 64;
+/// A signal that another thread took, or that came just before the wait, wakes nobody.
+const SIGNAL_CHECK: Duration = Duration::from_millis(50);
+const FULL_SOCKET_RETRY: Duration = Duration::from_millis(1);
+const LONG: Duration = Duration::from_secs(3600);
+
+#[pyclass(frozen, module = "watchlock._native")]
+pub struct Host {
+    pub inner: watchlock::host::Host,
+    pub inbox: Inbox,
+    /// The last one in is used first, so that few ports are busy enough to get a line.
+    idle: Mutex<Vec<Caller>>,
+}
+
+/// A port, and the bell that it rings.
+pub struct Caller {
+    pub port: watchlock::host::Port,
+    pub bell: Bell,
+}
+
+impl Caller {
+    pub fn new(host: &Host, has_fast_path: bool) -> Self {
+        let bell = Bell::default();
+        let ringer = bell.clone();
+        let has_fast_path = has_fast_path && cfg!(unix);
+        Self {
+            port: watchlock::host::Port::new(host.inner.clone(), has_fast_path, move || ringer.ring()),
+            bell,
+        }
+    }
+
+    /// The outer error is a signal handler's.
+    fn wait(&mut self, py: Python<'_>, call: Id, is_main_thread: bool) -> PyResult<Result<Outcome, Error>> {
+        loop {
+            let timeout = match self.port.flush() {
+                true => FULL_SOCKET_RETRY,
+                false if is_main_thread => SIGNAL_CHECK,
+                false => LONG,
+            };
+            py.detach(|| {
+                let socket = self.port.socket().map(|(socket, _)| socket);
+                if socket.is_none() && !is_main_thread {
+                    self.bell.sleep(timeout);
+                } else if self.bell.poll(socket, timeout) {
+                    self.port.read();
+                }
+            });
+            self.bell.reset();
+            // The hold begins only now that the GIL is back, which may have taken longer than a lease.
+            for message in self.port.collect() {
+                match message {
+                    Message::Notice(Notice::Finished(id, result)) if id == call => {
+                        self.port.flush();
+                        return Ok(result);
+                    }
+                    _ => {}
+                }
+            }
+            py.check_signals()?;
+            if self.port.host().is_inherited() {
+                return Err(values::forked());
+            }
+        }
+    }
+}
+
+impl Host {
+    fn testing(&self) -> PyResult<Testing> {
+        self.inner.testing().map_err(values::exception)
+    }
+}
+
+#[pymethods]
+impl Host {
+    /// The client's messages go to `inbox` under `key`; with `reports_holds`, also each acquire and release.
+    #[new]
+    fn new(settings: &Settings, inbox: &Inbox, key: u64, reports_holds: bool) -> PyResult<Self> {
+        let inner = settings.host()?;
+        inner.observe(Arc::new(Observer { inbox: inbox.clone(), client: key }), reports_holds);
+        Ok(Self { inner, inbox: inbox.clone(), idle: Mutex::default() })
+    }
+
+    /// Makes a call and waits for it without the GIL.
+    fn run<'py>(
+        slf: &Bound<'py, Self>,
+        request: &Request,
+        is_main_thread: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, host) = (slf.py(), slf.get());
+        let idle = locked(&host.idle).pop();
+        let mut caller = idle.unwrap_or_else(|| Caller::new(host, true));
+        // An interruption drops the port, which hands its unanswered requests to the watchdog.
+        let result = match request.begin(py, slf.as_unbound(), &mut caller.port)? {
+            Some(call) => caller.wait(py, call, is_main_thread)?,
+            None => Ok(Outcome::Done),
+        };
+        let mut idle = locked(&host.idle);
+        if idle.len() < MAX_IDLE_CALLERS {
+            idle.push(caller);
+        }
+        drop(idle);
+        values::outcome(py, result)
+    }
+
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        values::record(py, "Stats", self.inner.stats().entries().into_py_dict(py)?)
+    }
+
+    fn provide_credentials(&self, username: Option<String>, password: String) {
+        self.inner.provide_credentials(Ok(Credentials { username, password }));
+    }
+
+    fn fail_credentials(&self, cause: String) {
+        self.inner.provide_credentials(Err(cause));
+    }
+
+    fn closer(&self) -> Closer {
+        Closer(self.inner.closer())
+    }
+
+    fn check_testing(&self) -> PyResult<()> {
+        self.testing().map(drop)
+    }
+
+    fn lose(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.testing()?.lose(&options::text("name", name)?).map_err(values::exception)
+    }
+
+    fn set_outage(&self, is_down: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.testing()?.set_outage(options::flag("outage", is_down)?);
+        Ok(())
+    }
+}
+
+/// Closes a client at exit, without keeping it open until then.
+#[pyclass(frozen, module = "watchlock._native")]
+pub struct Closer(watchlock::host::Closer);
+
+#[pymethods]
+impl Closer {
+    #[getter]
+    fn is_spent(&self) -> bool {
+        self.0.is_spent()
+    }
+
+    fn close_now(&self, py: Python<'_>) {
+        py.detach(|| self.0.close_now());
+    }
+}

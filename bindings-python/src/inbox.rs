@@ -1,0 +1,79 @@
+//! What nobody is waiting for: losses, events and requests for credentials.
+
+use std::sync::{Arc, Mutex};
+
+use pyo3::prelude::*;
+use watchlock::host::{Message, Recipient};
+use watchlock::{Error, Event};
+
+use crate::bell::Bell;
+use crate::{locked, values};
+
+/// Events beyond this many are dropped, so that a process that keeps the GIL cannot use up memory.
+const MAX_QUEUED_EVENTS: usize = 10_000;
+
+/// One for each process, emptied by a Python thread.
+#[pyclass(frozen, module = "watchlock._native")]
+#[derive(Clone, Default)]
+pub struct Inbox {
+    #[pyo3(get)]
+    bell: Bell,
+    mail: Arc<Mutex<Mail>>,
+}
+
+/// Clients are known by the keys that they were given.
+#[derive(Default)]
+struct Mail {
+    losses: Vec<(Py<PyAny>, Error)>,
+    events: Vec<(u64, Event)>,
+    credential_requests: Vec<u64>,
+}
+
+type Taken<'py> = (Vec<(Py<PyAny>, PyErr)>, Vec<(u64, Bound<'py, PyAny>)>, Vec<u64>);
+
+impl Inbox {
+    pub fn post_loss(&self, listeners: impl IntoIterator<Item = Py<PyAny>>, error: &Error) {
+        locked(&self.mail).losses.extend(listeners.into_iter().map(|listener| (listener, error.clone())));
+        self.bell.ring();
+    }
+}
+
+#[pymethods]
+impl Inbox {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives the losses with their listeners, the events with their clients, and the clients that want credentials.
+    fn take<'py>(&self, py: Python<'py>) -> PyResult<Taken<'py>> {
+        self.bell.reset();
+        let Mail { losses, events, credential_requests } = std::mem::take(&mut *locked(&self.mail));
+        let losses = losses.into_iter().map(|(listener, error)| (listener, values::exception(error)));
+        let events = events.into_iter().map(|(client, event)| Ok((client, values::event(py, event)?)));
+        Ok((losses.collect(), events.collect::<PyResult<_>>()?, credential_requests))
+    }
+}
+
+/// Passes one client's messages on to the inbox.
+pub struct Observer {
+    pub inbox: Inbox,
+    pub client: u64,
+}
+
+impl Recipient for Observer {
+    fn post(&self, message: Message) {
+        let mut mail = locked(&self.inbox.mail);
+        match message {
+            Message::Event(event) if mail.events.len() < MAX_QUEUED_EVENTS => {
+                mail.events.push((self.client, event));
+            }
+            Message::CredentialsWanted if !mail.credential_requests.contains(&self.client) => {
+                mail.credential_requests.push(self.client);
+            }
+            _ => return,
+        }
+        drop(mail);
+        self.inbox.bell.ring();
+    }
+}

@@ -1,0 +1,38 @@
+//! `watchlock._native`: converts values and waits without the GIL. The public API is written in Python.
+//!
+//! Two rules hold throughout. The watchdog's thread never attaches to the interpreter. And no Python object is
+//! called or dropped under a mutex, because that can run any code, including this module's.
+
+mod bell;
+mod claim;
+mod host;
+mod inbox;
+mod options;
+mod port;
+mod request;
+mod settings;
+mod values;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// The standard mutex has no global state for a fork to leave half-changed.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[pyo3::pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        bell::Bell,
+        claim::Claim,
+        host::{Closer, Host},
+        inbox::Inbox,
+        port::{Notice, Port},
+        request::Request,
+        settings::{Settings, Spec},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

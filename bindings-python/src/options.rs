@@ -1,0 +1,86 @@
+//! Python values as options. A wrong one is `InvalidArgument`, naming the option and the value.
+
+use std::fmt;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::{PyBool, PyDelta, PyDict};
+use watchlock::Error;
+use watchlock::host::core::duration_from_millis;
+
+use crate::values;
+
+const LONGEST_SHOWN: usize = 80;
+
+type Value<'py> = Bound<'py, PyAny>;
+
+/// Calls `set` for each entry; it says whether it knew the option.
+pub fn each(
+    options: &Bound<'_, PyDict>,
+    mut set: impl FnMut(&str, &Value<'_>) -> PyResult<bool>,
+) -> PyResult<()> {
+    for (option, value) in options {
+        if !set(&text("option", &option)?, &value)? {
+            return Err(invalid(format!("unknown option {}", Shown(&option))));
+        }
+    }
+    Ok(())
+}
+
+pub fn optional<T>(
+    option: &str,
+    value: &Value<'_>,
+    read: impl Fn(&str, &Value<'_>) -> PyResult<T>,
+) -> PyResult<Option<T>> {
+    (!value.is_none()).then(|| read(option, value)).transpose()
+}
+
+pub fn duration(option: &str, value: &Value<'_>) -> PyResult<Duration> {
+    let seconds = if value.is_instance_of::<PyDelta>() {
+        value.call_method0("total_seconds")?.extract().ok()
+    } else {
+        value.extract::<f64>().ok().filter(|_| !value.is_instance_of::<PyBool>())
+    };
+    let seconds = seconds.ok_or_else(|| wrong(option, value, "a number of seconds or a timedelta"))?;
+    duration_from_millis(option, seconds * 1000.0, Shown(value)).map_err(values::exception)
+}
+
+pub fn integer<T: TryFrom<u64>>(option: &str, value: &Value<'_>) -> PyResult<T> {
+    let number = value.extract::<u64>().ok().filter(|_| !value.is_instance_of::<PyBool>());
+    number.and_then(|number| number.try_into().ok()).ok_or_else(|| {
+        wrong(option, value, &format!("an integer, not negative and below 2**{}", size_of::<T>() * 8))
+    })
+}
+
+pub fn flag(option: &str, value: &Value<'_>) -> PyResult<bool> {
+    value.extract().map_err(|_| wrong(option, value, "True or False"))
+}
+
+pub fn text(option: &str, value: &Value<'_>) -> PyResult<PyBackedStr> {
+    value.extract().map_err(|_| wrong(option, value, "a str of valid Unicode"))
+}
+
+pub fn wrong(option: &str, value: &Value<'_>, wanted: &str) -> PyErr {
+    invalid(format!("{option} ({}) must be {wanted}", Shown(value)))
+}
+
+/// For a value that may hold a secret.
+pub fn wrong_type(option: &str, value: &Value<'_>, wanted: &str) -> PyErr {
+    invalid(format!("{option} ({}) must be {wanted}", value.get_type()))
+}
+
+pub fn invalid(message: String) -> PyErr {
+    values::exception(Error::InvalidArgument(message))
+}
+
+/// The start of a value's `repr`, worked out only if it is printed.
+struct Shown<'a, 'py>(&'a Value<'py>);
+
+impl fmt::Display for Shown<'_, '_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let repr = self.0.repr().map_or_else(|_| self.0.get_type().to_string(), |repr| repr.to_string());
+        let more = if repr.chars().nth(LONGEST_SHOWN).is_some() { "..." } else { "" };
+        write!(formatter, "{repr:.LONGEST_SHOWN$}{more}")
+    }
+}

@@ -1,0 +1,128 @@
+//! A call that has not begun. The blocking and the asyncio API make the same ones, and differ in how they wait.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use watchlock::host::core::{Command, Context, DEFAULT_GRACE, Ending, Id, LockSpec};
+use watchlock::host::{Mailbox, Port};
+
+use crate::claim::{Claim, Open, Watch};
+use crate::host::Host;
+use crate::settings::Spec;
+use crate::{options, values};
+
+#[pyclass(frozen, module = "watchlock._native")]
+pub struct Request(Verb);
+
+enum Verb {
+    Acquire {
+        claim: Py<Claim>,
+        spec: Arc<LockSpec>,
+        scopes: Vec<Py<Claim>>,
+        task: u64,
+        is_scope: bool,
+        try_once: bool,
+    },
+    Reenter {
+        claim: Py<Claim>,
+        outer: Py<Claim>,
+    },
+    Release(Py<Claim>, Ending),
+    Status(Arc<LockSpec>),
+    ForceRelease(Arc<LockSpec>, Option<u64>),
+    Ping,
+    Close(Duration),
+}
+
+impl Request {
+    /// Starts the call, unless there is nothing to do.
+    pub fn begin(&self, py: Python<'_>, host: &Py<Host>, port: &mut Port) -> PyResult<Option<Id>> {
+        let mut start_claim = |claim: &Py<Claim>, command: &dyn Fn(Context<Mailbox>) -> Command<Mailbox>| {
+            let watch = Watch::new(host.get().inbox.clone());
+            let id = port.start(command(Context::new(watch.clone())));
+            claim.get().open(Open { host: host.clone_ref(py), id, watch });
+            id
+        };
+        Ok(Some(match &self.0 {
+            &Verb::Acquire { ref claim, ref spec, ref scopes, task, is_scope, try_once } => {
+                start_claim(claim, &|context| {
+                    let scopes = scopes.iter().filter_map(|scope| scope.get().id_in(host)).collect();
+                    Command::Acquire(spec.clone(), Context { scopes, task, is_scope, try_once, ..context })
+                })
+            }
+            Verb::Reenter { claim, outer } => {
+                outer.get().verify().map_err(values::exception)?;
+                let outer = outer.get().id_in(host).unwrap_or_default();
+                start_claim(claim, &|context| Command::Reenter(outer, context))
+            }
+            Verb::Release(claim, ending) => {
+                return Ok(claim.get().shut(|_, id| port.start(Command::Release(id, ending.clone()))));
+            }
+            Verb::Status(spec) => port.start(Command::Status(spec.clone())),
+            Verb::ForceRelease(spec, token) => port.start(Command::ForceRelease(spec.clone(), *token)),
+            Verb::Ping => port.start(Command::Ping),
+            Verb::Close(grace) => port.start(Command::Close(*grace)),
+        }))
+    }
+}
+
+#[pymethods]
+impl Request {
+    #[staticmethod]
+    fn acquire(
+        claim: Py<Claim>,
+        spec: &Spec,
+        scopes: Vec<Py<Claim>>,
+        task: u64,
+        is_scope: bool,
+        try_once: bool,
+    ) -> Self {
+        Self(Verb::Acquire { claim, spec: spec.0.clone(), scopes, task, is_scope, try_once })
+    }
+
+    #[staticmethod]
+    fn reenter(claim: Py<Claim>, outer: Py<Claim>) -> Self {
+        Self(Verb::Reenter { claim, outer })
+    }
+
+    #[staticmethod]
+    fn release(claim: Py<Claim>) -> Self {
+        Self(Verb::Release(claim, Ending::Interrupted))
+    }
+
+    #[staticmethod]
+    fn returned(claim: Py<Claim>, json: String) -> Self {
+        Self(Verb::Release(claim, Ending::Returned(json)))
+    }
+
+    #[staticmethod]
+    fn unstorable(claim: Py<Claim>, why: String) -> Self {
+        Self(Verb::Release(claim, Ending::Unstorable(why)))
+    }
+
+    #[staticmethod]
+    fn raised(claim: Py<Claim>) -> Self {
+        Self(Verb::Release(claim, Ending::Raised))
+    }
+
+    #[staticmethod]
+    fn status(spec: &Spec) -> Self {
+        Self(Verb::Status(spec.0.clone()))
+    }
+
+    #[staticmethod]
+    fn force_release(spec: &Spec, token: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self(Verb::ForceRelease(spec.0.clone(), options::optional("token", token, options::integer)?)))
+    }
+
+    #[staticmethod]
+    fn ping() -> Self {
+        Self(Verb::Ping)
+    }
+
+    #[staticmethod]
+    fn close(grace: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self(Verb::Close(options::optional("grace", grace, options::duration)?.unwrap_or(DEFAULT_GRACE))))
+    }
+}

@@ -1,0 +1,99 @@
+//! The engine's results as Python values. Their classes are written in Python.
+
+use std::time::Duration;
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use watchlock::host::core::Outcome;
+use watchlock::{Error, Event, Holder, HolderStatus, LockKind, LossReason, Status};
+
+type Value<'py> = PyResult<Bound<'py, PyAny>>;
+
+/// An instance of a class in `watchlock._records`, from `field: value` pairs.
+macro_rules! record {
+    ($py:expr, $class:literal, { $($field:ident: $value:expr),* $(,)? }) => {
+        record($py, $class, [$((stringify!($field), $value.into_bound_py_any($py)?)),*].into_py_dict($py)?)
+    };
+}
+
+pub fn record<'py>(py: Python<'py>, class: &str, fields: Bound<'py, PyDict>) -> Value<'py> {
+    py.import("watchlock._records")?.call_method(class, (), Some(&fields))
+}
+
+/// Only for code that Python has called.
+pub fn exception(error: Error) -> PyErr {
+    Python::attach(|py| {
+        let parts = (error.code(), error.message(), error.loss_reason().map(LossReason::as_str));
+        let made = py.import("watchlock._errors").and_then(|module| module.call_method1("from_code", parts));
+        made.map_or_else(|failure| failure, PyErr::from_value)
+    })
+}
+
+pub fn forked() -> PyErr {
+    exception(Error::Closed("the call belongs to the process that this one was forked from".into()))
+}
+
+pub fn outcome(py: Python<'_>, result: Result<Outcome, Error>) -> Value<'_> {
+    match result.map_err(exception)? {
+        Outcome::Held(held) => (held.tokens, held.attempt).into_bound_py_any(py),
+        Outcome::Replayed(json) => json.into_bound_py_any(py),
+        Outcome::Status(found) => status(py, *found),
+        Outcome::Freed(freed) => freed.into_bound_py_any(py),
+        Outcome::Done => Ok(py.None().into_bound(py)),
+    }
+}
+
+/// A warning is only its text, as it goes to the log and not to the hook.
+pub fn event(py: Python<'_>, event: Event) -> Value<'_> {
+    match event {
+        Event::Acquired { name, waited } => {
+            record!(py, "Event", { type: "acquired", name: name, waited: waited.as_secs_f64() })
+        }
+        Event::Released { name, held } => {
+            record!(py, "Event", { type: "released", name: name, held: held.as_secs_f64() })
+        }
+        Event::Lost { name, reason } => {
+            record!(py, "Event", { type: "lost", name: name, reason: reason.as_str() })
+        }
+        Event::RenewalFailed { name, cause } => {
+            record!(py, "Event", { type: "renewal_failed", name: name, cause: cause })
+        }
+        Event::Reconnected => record!(py, "Event", { type: "reconnected" }),
+        Event::Warning(warning) => warning.into_bound_py_any(py),
+        other => format!("{other:?}").into_bound_py_any(py),
+    }
+}
+
+fn status(py: Python<'_>, status: Status) -> Value<'_> {
+    let holders = status.holders.into_iter().map(|each| holder_status(py, each));
+    record!(py, "Status", {
+        locked: status.locked,
+        kind: status.kind.map(LockKind::as_str),
+        holder: status.holder.map(|first| holder(py, first)).transpose()?,
+        hold_count: status.hold_count,
+        token: status.token,
+        time_left: seconds(status.time_left),
+        age: seconds(status.age),
+        waiters: status.waiters,
+        permits: status.permits,
+        holders: PyTuple::new(py, holders.collect::<PyResult<Vec<_>>>()?)?,
+    })
+}
+
+fn holder_status(py: Python<'_>, status: HolderStatus) -> Value<'_> {
+    record!(py, "HolderStatus", {
+        holder: status.holder.map(|process| holder(py, process)).transpose()?,
+        count: status.count,
+        token: status.token,
+        time_left: seconds(status.time_left),
+    })
+}
+
+fn holder(py: Python<'_>, holder: Holder) -> Value<'_> {
+    record!(py, "Holder", { host: holder.host, pid: holder.pid })
+}
+
+fn seconds(time: Option<Duration>) -> Option<f64> {
+    time.map(|time| time.as_secs_f64())
+}
