@@ -110,16 +110,17 @@ class Call:
 
 
 class Worker:
-    """A process that runs one of `BINDINGS` and does as it is told."""
+    """A process that runs one of `BINDINGS`, or another `command`, and does as it is told."""
 
-    def __init__(self, binding):
+    def __init__(self, binding, command=None):
         self.binding = binding
         self._ids = itertools.count(1)
         self._calls = {}
         self._sending = threading.Lock()
         self._stderr = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        command = command or _COMMANDS[binding]
         self.process = subprocess.Popen(
-            _COMMANDS[binding], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr
         )
         self.pid = self.process.pid
         atexit.register(self.close)
