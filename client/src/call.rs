@@ -55,7 +55,7 @@ impl<'a> Call<'a> {
     /// `command` is given the call's own mailbox, to serve as a watcher.
     pub fn start(host: &'a Host, command: impl FnOnce(Mailbox) -> Command<Mailbox>) -> Self {
         let slot = Arc::new(Slot::default());
-        let id = host.start(command(slot.clone()), slot.clone());
+        let id = host.shared().start_from_task(command(slot.clone()), slot.clone());
         Self { host, slot, id: Some(id) }
     }
 

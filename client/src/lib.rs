@@ -15,6 +15,7 @@
 //! ```
 //!
 //! Each client renews its holds from a thread of its own, so a busy or blocked runtime does not cost it a lock.
+//! Its futures run on any executor; a Tokio runtime needs its I/O driver, which `#[tokio::main]` enables.
 //! No Redis lock survives Redis forgetting the key or the holder being paused past its lease: pass
 //! [`Hold::token`] to the store that the lock protects.
 

@@ -94,6 +94,10 @@ impl Line {
         Some((&self.socket.as_ref()?.stream, self.generation))
     }
 
+    pub fn is_open(&self) -> bool {
+        self.socket.as_ref().is_some_and(|socket| !socket.is_shut.load(Relaxed))
+    }
+
     pub fn awaited(&self) -> usize {
         self.awaited.len()
     }
@@ -104,8 +108,8 @@ impl Line {
 
     /// Takes over the first copies of callers' requests that the engine has just issued.
     pub fn take_requests(&mut self, engine: &mut Engine<Outbox>) {
-        if self.socket.as_ref().is_some_and(|socket| socket.is_shut.load(Relaxed)) {
-            self.hang_up(engine);
+        if self.socket.is_some() && !self.is_open() {
+            return self.hang_up(engine);
         }
         let outbox = engine.transport();
         let is_direct = |order: &Order| {

@@ -3,6 +3,7 @@
 //! Nothing here calls into a host's interpreter or waits for it: the watchdog only posts to mailboxes.
 //! This module may change in any release.
 
+mod courier;
 mod credentials;
 pub(crate) mod direct;
 mod port;

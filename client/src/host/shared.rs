@@ -8,6 +8,7 @@ use watchlock_core::{
     ClientConfig, Engine, Event, Failure, Identity, Instant, Notice, Request, RequestId, Transport,
 };
 
+use super::courier::Courier;
 use super::direct::Lines;
 use super::{Credentials, Mailbox, Message, credentials, watchdog};
 use crate::endpoint::Endpoint;
@@ -35,6 +36,7 @@ pub(crate) struct Outbox {
     pub observer: Option<Mailbox>,
     pub alarm: Instant,
     pub lines: Lines,
+    pub(super) courier: Option<Box<Courier>>,
 }
 
 impl Outbox {
@@ -101,6 +103,7 @@ impl Shared {
             observer: None,
             alarm: Instant::NEVER,
             lines: Lines::default(),
+            courier: None,
         };
         let pid = std::process::id();
         let host = gethostname::gethostname().to_string_lossy().into_owned();
