@@ -1,0 +1,134 @@
+"""Tables, ratios and charts from the samples."""
+
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from statistics import median
+
+import matplotlib.pyplot as plt
+from subjects import ROOT, Subject
+from tabulate import tabulate
+
+from harness.server import server_binary
+
+Table = dict[Subject, dict[str, list[float]]]
+
+PAGE = ROOT / "docs/performance.md"
+TITLES = {
+    "pairs 1": "Acquire and release, one at a time: pairs per second",
+    "pairs 64": "Acquire and release, 64 tasks: pairs per second",
+    "hot": "One name, 4 processes of 4 waiters, held for 1 ms; hand-off between two processes",
+    "crowd": "One name with more and more waiters: grants per second",
+    "scripts": "The same: scripts per grant, heartbeats included",
+    "held": "10,000 locks held with a 3 s timeout",
+    "scale": "Many locks held with the default timeout, one run each",
+}
+# The table and column of each ratio, its heading, and which peer is the best.
+RATIOS: list[tuple[str, str, str, Callable[[Iterable[float]], float]]] = [
+    ("pairs 1", "loopback", "rate, one at a time", max),
+    ("pairs 64", "loopback", "rate, 64 tasks", max),
+    ("hot", "p99 wait, ms", "p99 wait on a hot name", min),
+    ("hot", "hand-off, ms", "hand-off time", min),
+    ("held", "CPU, % of a core", "CPU for 10,000 held", min),
+]
+
+
+def number(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.10g}"
+
+
+def cell(samples: list[float]) -> str:
+    middle, spread = median(samples), (max(samples) - min(samples)) / 2
+    return number(middle) + (f" ±{spread / middle:.0%}" if spread and middle else "")
+
+
+def markdown(rows: list[dict[str, str]]) -> str:
+    return str(tabulate(rows, "keys", "github", disable_numparse=True, missingval=""))
+
+
+def figures(table: Table) -> str:
+    return markdown(
+        [
+            {"Language": subject.language, "Lock": subject.label}
+            | {column: cell(samples) for column, samples in columns.items()}
+            for subject, columns in table.items()
+        ]
+    )
+
+
+def ratios(tables: dict[str, Table]) -> str:
+    rows: dict[str, dict[str, str]] = {}
+    for name, column, heading, best in RATIOS:
+        medians = {s: median(c[column]) for s, c in tables.get(name, {}).items() if column in c}
+        for ours in (subject for subject in medians if subject.label == "watchlock"):
+            peers = [
+                value
+                for subject, value in medians.items()
+                if subject.language == ours.language
+                and not subject.is_ours
+                and not subject.is_floor
+            ]
+            if peers:
+                row = rows.setdefault(ours.language, {"Language": ours.language})
+                row[heading] = f"{medians[ours] / best(peers):.2f}x"
+    return markdown(list(rows.values()))
+
+
+def text(tables: dict[str, Table]) -> str:
+    sections = [("watchlock as a multiple of the best peer in its language", ratios(tables))]
+    sections += [(TITLES[name], figures(table)) for name, table in tables.items()]
+    return "\n\n".join(f"### {title}\n\n{body}" for title, body in sections)
+
+
+def machine() -> str:
+    def output(*command: str) -> str:
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+    cpu = re.search(r"Model name: +(.*)", output("sh", "-c", "lscpu"))
+    redis = output(server_binary(), "--version").split()[2].removeprefix("v=")
+    rust = output("rustc", "--version").split()[1]
+    return (
+        f"Measured on {os.cpu_count()} cores ({cpu[1] if cpu else platform.machine()}, "
+        f"{platform.system()}), with Redis {redis}, Python {platform.python_version()}, "
+        f"Node {output('node', '--version')[1:]} and Rust {rust}."
+    )
+
+
+def chart(path: Path, panels: list[tuple[Table, str, str]], is_logarithmic: bool) -> None:
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "watchlock", "font.size": 9})
+    figure, axes = plt.subplots(1, len(panels), figsize=(11, 6), layout="constrained")
+    for axis, (table, column, title) in zip(axes, panels, strict=True):
+        values = [median(columns[column]) for columns in table.values()]
+        labels = [f"{subject.language}: {subject.label.replace('`', '')}" for subject in table]
+        colours = [
+            "#1f6feb" if s.is_ours else "#d0d7de" if s.is_floor else "#8c959f" for s in table
+        ]
+        bars = axis.barh(labels, values, color=colours, log=is_logarithmic)
+        axis.bar_label(bars, map(number, values), padding=2)
+        axis.set_title(title)
+        axis.invert_yaxis()
+        axis.margins(x=0.15)
+        axis.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def publish(tables: dict[str, Table]) -> None:
+    """Rewrites the figures and charts of the performance page."""
+    images = PAGE.parent / "images"
+    images.mkdir(exist_ok=True)
+    rates = [
+        (tables["pairs 1"], "loopback", "Pairs per second, one at a time"),
+        (tables["pairs 64"], "loopback", "Pairs per second, 64 tasks"),
+    ]
+    waits = [
+        (tables["hot"], "p99 wait, ms", "p99 wait on a hot name, ms (less is better)"),
+        (tables["hot"], "hand-off, ms", "Hand-off, ms (less is better)"),
+    ]
+    chart(images / "rates.svg", rates, is_logarithmic=False)
+    chart(images / "waits.svg", waits, is_logarithmic=True)
+    start, end = "<!-- figures -->", "<!-- end of figures -->"
+    before, rest = PAGE.read_text().split(start)
+    PAGE.write_text(f"{before}{start}\n{machine()}\n\n{text(tables)}\n{end}{rest.split(end)[1]}")

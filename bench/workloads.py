@@ -1,0 +1,172 @@
+"""The measurements. In each round every subject takes one turn, so that all meet the same noise."""
+
+import random
+import statistics
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+from subjects import RUST_WORKER, Subject, Worker
+from tqdm import tqdm
+
+from harness import RedisServer
+from production.topologies import Cluster
+
+KEY_PATTERNS = {"redis-semaphore": "mutex:held:*"}
+
+
+@dataclass
+class Bench:
+    subjects: list[Subject]
+    rounds: int
+    places: list[str]
+    #: The samples of each subject, by table and column.
+    samples: dict[str, dict[Subject, dict[str, list[float]]]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    )
+
+    def record(self, table: str, subject: Subject, figures: dict[str, float]) -> None:
+        for column, value in figures.items():
+            self.samples[table][subject][column].append(value)
+
+    def turns(self, title: str, subjects: list[Subject]) -> Iterator[Subject]:
+        yield from tqdm(subjects * self.rounds, desc=title, leave=False)
+
+    def contenders(self) -> list[Subject]:
+        locks = [s for s in self.subjects if not s.is_floor and s.worker_name != "watchlock-run"]
+        return [each for s in locks for each in ([s, s.polling_fast()] if s.polls else [s])]
+
+
+@contextmanager
+def server_at(place: str) -> Iterator[str]:
+    with Cluster() if place == "Cluster" else RedisServer() as server:
+        if place != "+1 ms":
+            yield server.servers[0].url if place == "Cluster" else server.url
+            return
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen([RUST_WORKER, "proxy", server.url, "1"], text=True, **pipes) as proxy:
+            yield f"redis://127.0.0.1:{int(proxy.stdout.readline())}"
+
+
+def start(
+    stack: ExitStack, subject: Subject, url: str, count: int, place: str = ""
+) -> list[Worker]:
+    """Warm workers. A JIT needs the longest."""
+    workers = [stack.enter_context(Worker(subject, url, place == "Cluster")) for _ in range(count)]
+    warm_up_ms = 8000 if subject.worker_name == "redisson" else 300
+    for tasks, ms in [(1, 100), (1 if subject.is_floor else 16, warm_up_ms)]:
+        for worker in workers:
+            worker.tell("pairs", tasks, ms)
+        for worker in workers:
+            worker.hear()
+    return workers
+
+
+def pairs(bench: Bench) -> None:
+    for place in bench.places:
+        subjects = [s for s in bench.subjects if s.has_cluster or place != "Cluster"]
+        with server_at(place) as url, ExitStack() as stack:
+            warming = tqdm(subjects, desc=f"warming up, {place}", leave=False)
+            workers = {s: start(stack, s, url, 1, place)[0] for s in warming}
+            for subject in bench.turns(f"pairs, {place}", subjects):
+                for tasks in [1] if subject.is_floor else [1, 64]:
+                    count, micros = workers[subject].ask("pairs", tasks, 400)
+                    bench.record(f"pairs {tasks}", subject, {place: count / micros * 1e6})
+
+
+def contend(workers: list[Worker], tasks: int, ms: int) -> tuple[dict[str, float], int]:
+    """The figures of one run on a hot name, and its number of grants."""
+    name = f"hot:{random.getrandbits(32)}"
+    for worker in workers:
+        worker.tell("hot", name, tasks, ms)
+    answers = [worker.hear() for worker in workers]
+    grants = [count for answer in answers for count in answer[1 : 1 + tasks]]
+    waits = [wait for answer in answers for wait in answer[1 + tasks :]]
+    mean = statistics.mean(grants)
+    return {
+        "grants/s": len(waits) / max(answer[0] for answer in answers) * 1e6,
+        "p99 wait, ms": statistics.quantiles(waits, n=100, method="inclusive")[98] / 1000,
+        "worst share, % off": max(abs(count - mean) for count in grants) / mean * 100,
+    }, len(waits)
+
+
+def hand_off(holder: Worker, waiter: Worker) -> float:
+    name = f"turn:{random.getrandbits(32)}"
+    holder.ask("turn", name, random.randint(10, 30))
+    [acquired_at] = waiter.ask("turn", name, 0)
+    waiter.hear()
+    return (acquired_at - holder.hear()[0]) / 1000
+
+
+def hot(bench: Bench) -> None:
+    for language in dict.fromkeys(subject.language for subject in bench.subjects):
+        subjects = [subject for subject in bench.contenders() if subject.language == language]
+        with RedisServer() as server, ExitStack() as stack:
+            workers = {subject: start(stack, subject, server.url, 4) for subject in subjects}
+            for subject in subjects:
+                contend(workers[subject], 4, 200)
+            for subject in bench.turns(f"hot name, {language}", subjects):
+                bench.record("hot", subject, contend(workers[subject], 4, 1200)[0])
+                delays = [hand_off(*workers[subject][:2]) for _ in range(9)]
+                bench.record("hot", subject, {"hand-off, ms": statistics.median(delays)})
+
+
+def crowd(bench: Bench) -> None:
+    for subject in [s for s in bench.subjects if (s.language, s.label) == ("Rust", "watchlock")]:
+        with RedisServer() as server, ExitStack() as stack:
+            workers = start(stack, subject, server.url, 4)
+            for _ in bench.turns("many waiters", [subject]):
+                for waiters in [4, 64, 1000]:
+                    server.admin.config_resetstat()
+                    figures, grants = contend(workers, waiters // 4, 2000)
+                    scripts = server.admin.info("commandstats")["cmdstat_evalsha"]["calls"]
+                    bench.record("crowd", subject, {f"{waiters} waiters": figures["grants/s"]})
+                    bench.record("scripts", subject, {f"{waiters} waiters": scripts / grants})
+
+
+def keep(subject: Subject, count: int, timeout_ms: int, seconds: float) -> dict[str, float]:
+    with RedisServer() as server, Worker(subject, server.url) as worker:
+        worker.ask("pairs", 1, 100)
+        memory = worker.process.memory_info().rss
+        [micros] = worker.ask("hold", count, timeout_ms)
+        cpu = worker.cpu_seconds()
+        time.sleep(seconds)
+        figures = {
+            "CPU, % of a core": (worker.cpu_seconds() - cpu) / seconds * 100,
+            "bytes each": (worker.process.memory_info().rss - memory) / count,
+            "µs to take each": micros / count,
+            "threads": worker.process.num_threads(),
+            "connections": len(worker.process.net_connections("tcp")),
+        }
+        # Not every peer notices a loss, so Redis is asked too.
+        in_redis = len(
+            set(server.admin.scan_iter(KEY_PATTERNS.get(subject.label, "held:*"), 10_000))
+        )
+        return {"lost": count - min(in_redis, worker.ask("free")[0]), **figures}
+
+
+def held(bench: Bench) -> None:
+    subjects = [
+        subject
+        for subject in bench.subjects
+        if subject.worker_name in ("watchlock", "redlock", "redis-semaphore", "node-redisson")
+    ]
+    for subject in bench.turns("10,000 held", subjects):
+        bench.record("held", subject, keep(subject, 10_000, 3000, 5))
+
+
+def scale(bench: Bench) -> None:
+    """One run each, for longer than the default watchdog timeout."""
+    runs = [(s, 100_000) for s in bench.subjects if s.worker_name == "watchlock"]
+    runs += [(subject, 1_000_000) for subject, _ in runs if subject.language == "Rust"]
+    for subject, count in tqdm(runs, desc="many held", leave=False):
+        label = f"watchlock, {count:,} held"
+        bench.record(
+            "scale", Subject(subject.language, label, ""), keep(subject, count, 30_000, 32)
+        )
+
+
+WORKLOADS = {workload.__name__: workload for workload in (pairs, hot, crowd, held, scale)}
