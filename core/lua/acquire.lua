@@ -28,8 +28,7 @@ if token then
   -- The first claim sets the lease exactly; a repeated one never shortens it. Both write, for WAIT to cover.
   local is_first_claim = redis.call('ZREM', deadlines_key, entry) == 1
   kind.set_ttl(owner, want, is_first_claim and ttl or math.max(ttl, kind.ttl_of(owner)))
-  -- A lease that may end before the next heartbeat has to be made known to the next in line.
-  if is_first_claim and ttl * 3 < place then wake(first_in_line()) end
+  if is_first_claim then warn_of_expiry(first_in_line(), ttl) end
   return 'granted ' .. token
 end
 

@@ -38,6 +38,13 @@ local function wake(waiter)
   redis.pcall('PUBLISH', prefix .. 'watchlock:wake:' .. client, number)
 end
 
+-- Only the first in line is told when a holder expires. It has to ask now if that may be before its next
+-- heartbeat, which comes within a third of what is left of its place.
+local function warn_of_expiry(waiter, left)
+  local deadline = waiter and left >= 0 and redis.call('ZSCORE', deadlines_key, waiter)
+  if deadline and left * 3 < deadline - now then wake(waiter) end
+end
+
 -- Hands the lock to the waiters at the front for as long as they fit. Returns whether any did, and who is first now.
 local function serve()
   local served = false
@@ -46,7 +53,10 @@ local function serve()
     if not waiter then return served, nil end
     local id, side, who = waiter:match('^(%S+) (%S+) (.*)$')
     local deadline = redis.call('ZSCORE', deadlines_key, waiter)
-    if deadline and (not kind.fits(side) or (not served and pause_left())) then return served, waiter end
+    if deadline and (not kind.fits(side) or (not served and pause_left())) then
+      if served then warn_of_expiry(waiter, (kind.blocker())) end
+      return served, waiter
+    end
     if deadline then
       kind.add(id, side, who, next_token(), deadline - now)
       wake(waiter)

@@ -73,7 +73,10 @@ pub(crate) fn occupied_by(occupant: &str, name: &str) -> Error {
         ("foreign", _) => "is in use as another library's lock (a string)".into(),
         ("rw", _) => "is in use as a read/write lock".into(),
         ("semaphore", _) => "is in use as a semaphore".into(),
-        ("permits", permits) => format!("is in use with another number of permits ({permits})"),
+        ("permits", permits) => {
+            let (in_force, wanted) = permits.split_once(' ').unwrap_or((permits, ""));
+            format!("is in use with {in_force} permits, so permits ({wanted}) must be the same")
+        }
         ("format", _) => "has a record written by a newer version of watchlock".into(),
         ("hash", _) => "holds a hash that is not a lock".into(),
         (redis_type, _) => format!("holds a {redis_type}, not a lock"),

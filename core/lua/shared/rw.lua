@@ -64,7 +64,7 @@ function kind.inspect()
   local occupied = occupant()
   if occupied and occupied ~= 'rw' then return occupied end
   expire_holders(occupied)
-  if occupied and want == 'write' and redis.call('HGET', key, 'mode') == 'read' then settle() end
+  if occupied and want ~= 'read' and redis.call('HGET', key, 'mode') == 'read' then settle() end
 end
 
 function kind.token_of(id, side)

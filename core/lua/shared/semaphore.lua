@@ -13,7 +13,7 @@ function kind.inspect()
   if occupied and occupied ~= 'semaphore' then return occupied end
   expire_holders(occupied)
   local permits, _, wanted = permits_in_force(), parse(want)
-  if permits and wanted and permits ~= wanted then return 'permits ' .. permits end
+  if permits and wanted and permits ~= wanted then return 'permits ' .. permits .. ' ' .. wanted end
 end
 
 function kind.token_of(id)

@@ -159,9 +159,7 @@ impl<T: Transport> Engine<T> {
         let mut held = Held { tokens: Vec::with_capacity(hold.grants.len()), attempt: 1 };
         for owner in &hold.grants {
             let Some(grant) = self.grants.get_mut(owner) else { continue };
-            if grant.holds.first() == Some(&id) {
-                grant.begin(acquisition.last_sent, self.link.now);
-            }
+            grant.begin(acquisition.last_sent, self.link.now);
             held.tokens.push(grant.token);
             held.attempt = grant.attempt;
         }

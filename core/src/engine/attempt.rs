@@ -33,6 +33,8 @@ pub(super) struct Attempt {
     is_woken: bool,
     /// Refused at least once, and so in the queue and listening.
     is_queued: bool,
+    /// Redis made a grant that did not count, and a verdict that comes after it may be an older one.
+    was_granted: bool,
 }
 
 impl Attempt {
@@ -60,6 +62,7 @@ impl<T: Transport> Engine<T> {
             claims: true,
             is_woken: false,
             is_queued: false,
+            was_granted: false,
         };
         self.attempts.insert(owner, attempt);
         self.set_step(hold, Step::Attempting(owner));
@@ -130,6 +133,7 @@ impl<T: Transport> Engine<T> {
         let now = self.link.now;
         match Verdict::parse(&reply.text, attempt.name.text())? {
             Verdict::Granted { token, attempt: run } => {
+                attempt.was_granted = true;
                 let confirmed = require_replicas(reply).and_then(|()| require_time_left(sent, now));
                 confirmed.map_err(|failure| if attempt.waits { failure } else { failure.finally() })?;
                 let Some(attempt) = self.end_attempt(owner) else { return Ok(()) };
@@ -181,12 +185,12 @@ impl<T: Transport> Engine<T> {
         }
     }
 
-    /// Redis has just said that the owner holds nothing, so only a place or a late copy can need undoing.
+    /// Redis has just said that the owner holds nothing, so mostly there is nothing to undo.
     fn end_without_grant(&mut self, owner: Id, result: Result<Outcome, Error>) {
         let Some(attempt) = self.attempts.get(&owner) else { return };
         let hold = attempt.hold;
         let has_place = attempt.is_queued && attempt.name.spec.family() != Family::Once;
-        if attempt.exchange.unanswered == 0 && !has_place {
+        if attempt.exchange.unanswered == 0 && !has_place && !attempt.was_granted {
             self.end_attempt(owner);
         }
         match result {

@@ -23,6 +23,10 @@ pub(super) struct Grant {
     /// Attempts of the same owner that may still reach Redis.
     pub late_attempts: u32,
     pub has_warned: bool,
+    /// The hold that won it has been offered, which starts the lease. Nested holds never start it again.
+    has_begun: bool,
+    /// A hold on it has been released, so `min_hold` applies even if the last one is cancelled unused.
+    pub was_used: bool,
     /// Loss is final: nothing clears this, and no reply moves `valid_until` once it has passed.
     pub lost: Option<LossReason>,
     pub acknowledged: Option<Acknowledged>,
@@ -44,6 +48,8 @@ impl Grant {
             since: sent.at,
             late_attempts: 0,
             has_warned: false,
+            has_begun: false,
+            was_used: false,
             lost: None,
             acknowledged: None,
             valid_until: sent.at,
@@ -57,6 +63,9 @@ impl Grant {
 
     /// Starts the lease. Until the hold has all its names, each is renewed like any other.
     pub fn begin(&mut self, last_sent: Instant, now: Instant) {
+        if std::mem::replace(&mut self.has_begun, true) {
+            return;
+        }
         self.since = now;
         self.ends_at = self.name.spec.limit.map_or(Instant::NEVER, |limit| last_sent + limit);
     }

@@ -187,6 +187,7 @@ impl<T: Transport> Engine<T> {
     pub(super) fn leave_grant(&mut self, id: Id, owner: Id, ending: Option<Ending>, call: Option<Id>) {
         let Some(grant) = self.grants.get_mut(&owner) else { return };
         grant.holds.retain(|other| *other != id);
+        grant.was_used |= ending.is_some();
         if !grant.holds.is_empty() {
             self.stop_if_unused(owner, LossReason::Released);
             self.begin_errand(Task::Recount { owner, entering: None }, call);
@@ -195,9 +196,9 @@ impl<T: Transport> Engine<T> {
             let mut release = Release::undoing(grant.name, owner, grant.late_attempts > 0);
             release.since = Some(grant.since);
             release.acknowledged = grant.acknowledged;
-            if let Some(ending) = ending {
+            if grant.was_used {
                 release.keep_until = grant.since + release.name.spec.min_hold;
-                release.ending = ending;
+                release.ending = ending.unwrap_or_default();
             }
             self.begin_errand(Task::Release(release), call);
         }
