@@ -25,8 +25,29 @@ const LONG: Duration = Duration::from_secs(3600);
 pub struct Host {
     pub inner: watchlock::host::Host,
     pub inbox: Inbox,
-    /// The last one in is used first, so that few ports are busy enough to get a line.
-    idle: Mutex<Vec<Caller>>,
+    idle: Mutex<Pool>,
+}
+
+/// The last one in is used first, so that few ports are busy enough to get a line.
+#[derive(Default)]
+struct Pool {
+    /// Always kept, and the client limits their number.
+    with_line: Vec<Caller>,
+    without: Vec<Caller>,
+}
+
+impl Pool {
+    fn take(&mut self) -> Option<Caller> {
+        self.with_line.pop().or_else(|| self.without.pop())
+    }
+
+    fn put(&mut self, caller: Caller) {
+        if caller.port.socket().is_some() {
+            self.with_line.push(caller);
+        } else if self.without.len() < MAX_IDLE_CALLERS {
+            self.without.push(caller);
+        }
+    }
 }
 
 /// A port, and the bell that it rings.
@@ -104,18 +125,14 @@ impl Host {
         is_main_thread: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, host) = (slf.py(), slf.get());
-        let idle = locked(&host.idle).pop();
+        let idle = locked(&host.idle).take();
         let mut caller = idle.unwrap_or_else(|| Caller::new(host, true));
         // An interruption drops the port, which hands its unanswered requests to the watchdog.
         let result = match request.begin(py, slf.as_unbound(), &mut caller.port)? {
             Some(call) => caller.wait(py, call, is_main_thread)?,
             None => Ok(Outcome::Done),
         };
-        let mut idle = locked(&host.idle);
-        if idle.len() < MAX_IDLE_CALLERS {
-            idle.push(caller);
-        }
-        drop(idle);
+        locked(&host.idle).put(caller);
         values::outcome(py, result)
     }
 

@@ -7,6 +7,8 @@ from ._records import Event, Stats
 
 VERSION: str
 
+def run_command(arguments: Sequence[str]) -> int: ...
+
 @final
 class Spec:
     @property
