@@ -9,8 +9,8 @@ JOBS ?= 10
 workers: build-rust build-python build-node
 
 # ARGS goes to pytest, as in ARGS="--bindings rust,node -k renewal".
-test-conformance: setup workers
-	$(PYTEST) tests/conformance -n $(JOBS) $(ARGS)
+test-conformance: setup workers build-wasm
+	$(PYTEST) tests/conformance -n $(JOBS) --dist worksteal $(ARGS)
 
 demo: setup workers
 	@$(PYTHON) examples/demo/demo.py

@@ -1,10 +1,10 @@
-BUILD += build-node
+BUILD += build-node build-wasm
 LINT += lint-node
 
 NODE_BIN := node_modules/.bin
 BUILD_JS := node bindings-node/scripts/build.mjs --dev
 
-.PHONY: build-node lint-node
+.PHONY: build-node build-wasm lint-node
 
 # Without its scripts, since this package's own would make a release build.
 node_modules/.installed: package-lock.json
@@ -13,6 +13,9 @@ node_modules/.installed: package-lock.json
 
 build-node: node_modules/.installed
 	$(BUILD_JS) js native
+
+build-wasm: node_modules/.installed
+	$(BUILD_JS) js wasm
 
 lint-node: node_modules/.installed
 	$(NODE_BIN)/tsc --project bindings-node --noEmit

@@ -1,7 +1,7 @@
 // Builds the npm package: `build.mjs [--dev] [js] [native] [wasm]`, or all three if none is named.
 // With CARGO_BUILD_TARGET set, WATCHLOCK_ADDON_PLATFORM names that platform, as in `linux-arm64-musl`.
 
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { createRequire } from "node:module";
 import * as path from "node:path";
@@ -37,6 +37,22 @@ function install(source, destination) {
   fs.renameSync(`${destination}.${process.pid}`, destination);
 }
 
+/** The program has to be of the very version of the crate: the one on the PATH if it is, or else a private one. */
+function wasmBindgen() {
+  const version = run("cargo", "pkgid", "--locked", "wasm-bindgen").trim().split("@").at(-1);
+  const root = path.join(home, `../.tools/wasm-bindgen-${version}`);
+  const installed = path.join(root, "bin/wasm-bindgen");
+  const fits = (program) =>
+    `${spawnSync(program, ["--version"]).stdout}`.trim() === `wasm-bindgen ${version}`;
+  const found = [installed, "wasm-bindgen"].find(fits);
+  if (found) return found;
+
+  console.error(`Installing wasm-bindgen ${version} into ${root}`);
+  const lean = ["--debug", "--config=profile.dev.debug=false", "--no-default-features", "--bin=wasm-bindgen"];
+  run("cargo", "install", "--locked", ...lean, `--root=${root}`, `wasm-bindgen-cli@${version}`);
+  return installed;
+}
+
 const steps = {
   js() {
     run(process.execPath, require.resolve("typescript/bin/tsc"));
@@ -48,6 +64,44 @@ const steps = {
     const platform = process.env.WATCHLOCK_ADDON_PLATFORM;
     const name = platform ? `watchlock.${platform}.node` : require("../dist/native/platform.js").addonName();
     install(library, path.join(home, "addons", name));
+  },
+
+  async wasm() {
+    const target = "wasm32-unknown-unknown";
+    if (!fs.existsSync(run("rustc", "--print=target-libdir", `--target=${target}`).trim())) {
+      console.error(`Installing Rust's ${target} target with rustup`);
+      run("rustup", "target", "add", target);
+    }
+    const built = cargoBuild(
+      "watchlock_wasm",
+      "--package=watchlock-wasm",
+      "--profile=wasm",
+      `--target=${target}`,
+    );
+    const [staging, output] = [path.join(path.dirname(built), "bindgen"), path.join(home, "dist/wasm")];
+    const [bound, optimised] = [path.join(staging, "glue_bg.wasm"), path.join(staging, "watchlock.wasm")];
+
+    // Optimising takes a while, so it is done only for a new module.
+    const isNew = !fs.existsSync(optimised) || fs.statSync(optimised).mtimeMs < fs.statSync(built).mtimeMs;
+    if (isNew) {
+      const flags = ["--target=web", "--no-typescript", "--omit-default-module-path", "--out-name=glue"];
+      run(wasmBindgen(), ...flags, `--out-dir=${staging}`, built);
+      run(process.execPath, require.resolve("binaryen/bin/wasm-opt"), "-Oz", bound, "-o", optimised);
+    }
+    install(optimised, path.join(output, "watchlock.wasm"));
+
+    const { transform } = await import("esbuild");
+    const glue = await transform(fs.readFileSync(path.join(staging, "glue.js")), { format: "cjs" });
+    fs.writeFileSync(path.join(output, "glue.js"), glue.code);
+    fs.writeFileSync(
+      path.join(output, "module.js"),
+      `const bytes = "${fs.readFileSync(optimised, "base64")}";\nlet compiled;\n` +
+        'exports.compiledModule = () => (compiled ??= new WebAssembly.Module(Buffer.from(bytes, "base64")));\n',
+    );
+    fs.writeFileSync(
+      path.join(output, "module.workerd.mjs"),
+      'import compiled from "./watchlock.wasm";\nexport const compiledModule = () => compiled;\n',
+    );
   },
 };
 

@@ -60,7 +60,7 @@ export async function once<T>(
   let json = "null";
   let ending: object;
   try {
-    json = (JSON.stringify(result, strictly) as string | undefined) ?? json;
+    json = JSON.stringify(result, strictly) ?? json;
     ending = { returned: [begun.id, json] };
   } catch (error) {
     ending = { unstorable: [begun.id, messageOf(error)] };

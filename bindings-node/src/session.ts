@@ -27,6 +27,8 @@ interface Call {
 }
 
 const diagnostics = channel("watchlock");
+/** A scope that awaits nothing but its loss signal is reachable only from here. */
+const sessionsWithHolds = new Set<Session>();
 let sessionsMade = 0;
 
 export class Session<D extends Driver = Driver> {
@@ -162,6 +164,8 @@ export class Session<D extends Driver = Driver> {
   readonly #endTurn = (): void => {
     this.#isTurnEnding = false;
     this.driver.flush?.();
+    if (this.#tenures.size > 0) sessionsWithHolds.add(this);
+    else sessionsWithHolds.delete(this);
     if (this.#calls.size > 0) {
       this.#keeper ??= timers.setInterval(this.#endTurn, FOREVER_MS);
     } else if (this.#keeper) {

@@ -10,7 +10,7 @@ import pytest
 
 from harness import BINDINGS, Journal, Proxy, Worker
 
-from .exceptions import EXCEPTIONS
+from .exceptions import EXCEPTIONS, NO_MEMORY_IN_WASM
 
 SINGLE_SERVER = "harness:RedisServer"
 
@@ -43,11 +43,15 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
+    # The long runs start first, so that they overlap with the rest.
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
     for item in items:
         params = item.callspec.params if hasattr(item, "callspec") else {}
         binding = params.get("binding")
         if reason := EXCEPTIONS.get(binding, {}).get(item.originalname):
             item.add_marker(pytest.mark.skip(f"{binding}: {reason}"))
+        elif (binding, params.get("backend")) == ("wasm", "memory"):
+            item.add_marker(pytest.mark.skip(NO_MEMORY_IN_WASM))
         elif "proxy" in item.fixturenames and config.option.topology != SINGLE_SERVER:
             item.add_marker(pytest.mark.skip("the fault proxy stands before a single server"))
 

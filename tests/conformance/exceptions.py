@@ -8,6 +8,8 @@ _CONSUMED = "releasing consumes a Rust hold"
 _NOT_DROPPED = "only Rust knows when a hold is dropped; a garbage collector must not free a lock"
 _NOT_CANCELLED = "only asyncio and Rust can stop a running function from outside"
 
+NO_MEMORY_IN_WASM = "wasm: memory:// needs a Lua interpreter, which only the native builds carry"
+
 _NATIVE = {"test_a_blocked_loop_knows_at_once_that_it_lost_its_lock": _OFF_THE_LOOP}
 _COLLECTED = {"test_a_dropped_hold_is_released": _NOT_DROPPED}
 _NOT_ASYNCIO = {"test_loss_cancels_the_body_of_a_scope": "only an asyncio scope does this"}

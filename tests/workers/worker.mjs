@@ -26,7 +26,6 @@ const clients = new Map();
 const holds = new Map();
 const mailboxes = new Map();
 const controllers = new Map();
-const connections = [];
 
 class BodyError extends Error {}
 
@@ -112,17 +111,8 @@ function connect(request) {
       return { username, password };
     };
   }
-  clients.set(request.id, new Client(wasm ? hostConnection(request) : request.url, options));
-}
-
-/** The wasm build's connection is the host's to keep alive, so ioredis replaces a silent one. */
-function hostConnection({ url, options }) {
-  if (url.startsWith("memory:")) return url;
-  const timeout = options.command_timeout ?? Math.min(2, (options.watchdog_timeout ?? 30) / 4);
-  const socketTimeout = timeout > 0 ? timeout * 1000 : undefined;
-  const redis = new Redis(url, { lazyConnect: true, socketTimeout, retryStrategy: () => 20 });
-  connections.push(redis.on("error", () => {}));
-  return redis;
+  const redis = wasm ? new Redis(request.url, { lazyConnect: true }) : request.url;
+  clients.set(request.id, new Client(redis, options));
 }
 
 async function churn(request, signal) {
@@ -163,7 +153,6 @@ const operations = {
   hello() {},
   async reset() {
     await Promise.all([...clients.values()].map((client) => client.close({ grace: 0 })));
-    for (const redis of connections.splice(0)) redis.disconnect();
     clients.clear();
     holds.clear();
   },

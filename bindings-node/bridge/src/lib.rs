@@ -7,4 +7,4 @@ mod input;
 mod output;
 
 pub use input::{Settings, command, names};
-pub use output::{Output, error_json, stats_json, to_json};
+pub use output::{Output, error_json, millis, stats_json, to_json};

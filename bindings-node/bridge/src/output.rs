@@ -76,7 +76,8 @@ impl Output {
     }
 }
 
-fn millis(duration: Duration) -> f64 {
+/// A duration as JavaScript has it.
+pub fn millis(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1000.0
 }
 

@@ -1,0 +1,5 @@
+// `scripts/build.mjs` writes two of these: one with the bytes inside, which any bundler can take, and one that
+// imports the .wasm file, for workerd, which compiles nothing at run time.
+declare module "#wasm-module" {
+  export function compiledModule(): object;
+}
