@@ -2,7 +2,7 @@ import { LOCK_OPTIONS, checkOptions, count, duration, refuse, text } from "./arg
 import { camelCase } from "./driver";
 import type { Hold } from "./hold";
 import { Lock, RwLock } from "./lock";
-import { forget, once } from "./once";
+import { forget, once, specOf } from "./once";
 import type { Session } from "./session";
 import type { LockOptions, OnceOptions, SemaphoreOptions, Stats } from "./types";
 
@@ -53,6 +53,11 @@ export abstract class BaseClient implements AsyncDisposable {
    */
   once<T>(key: string, operation: (hold: Hold) => T | PromiseLike<T>, options?: OnceOptions): Promise<T> {
     return once(this.#session, key, operation, options);
+  }
+
+  /** @internal Checks options of `once` ahead of their use. */
+  checkOnce(options: object): void {
+    this.#session.driver.names(specOf("key", options));
   }
 
   /** Clears the record of a `once` key, so that it can run again. Says whether there was one. */

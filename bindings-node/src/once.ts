@@ -21,7 +21,7 @@ const ONCE_OPTIONS = {
   signal: abortSignal,
 };
 
-function specOf(key: string, options?: object): string {
+export function specOf(key: string, options?: object): string {
   return JSON.stringify({ kind: "once", names: [text("key", key)], ...options });
 }
 
