@@ -20,6 +20,7 @@ if not token then
   if claims and writer ~= '' and kind.token_of(writer, 'write') then return grant() end
   local served
   served, first = serve()
+  if served and first then warn_of_expiry(first, (kind.blocker())) end
   token = served and kind.token_of(owner, want)
 end
 

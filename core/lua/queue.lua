@@ -53,10 +53,7 @@ local function serve()
     if not waiter then return served, nil end
     local id, side, who = waiter:match('^(%S+) (%S+) (.*)$')
     local deadline = redis.call('ZSCORE', deadlines_key, waiter)
-    if deadline and (not kind.fits(side) or (not served and pause_left())) then
-      if served then warn_of_expiry(waiter, (kind.blocker())) end
-      return served, waiter
-    end
+    if deadline and (not kind.fits(side) or (not served and pause_left())) then return served, waiter end
     if deadline then
       kind.add(id, side, who, next_token(), deadline - now)
       wake(waiter)
@@ -88,6 +85,7 @@ local function pass_on()
     kind.announce()
     return wake(waiter)
   end
-  serve()
+  local _, first = serve()
+  if first then warn_of_expiry(first, (kind.blocker())) end
 end
 
