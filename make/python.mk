@@ -17,5 +17,5 @@ $(VENV)/.python-hosts: bindings-python/requirements-test.txt $(VENV)/.installed
 test-python: setup python-hosts build-python
 	$(PYTEST) -n 4 bindings-python/tests
 
-lint-python: venv
-	$(PYTHON) -m mypy --config-file bindings-python/pyproject.toml bindings-python/python/watchlock
+lint-python: python-hosts
+	$(PYTHON) -m mypy --config-file bindings-python/pyproject.toml bindings-python/python/watchlock examples/python

@@ -185,9 +185,12 @@ class Client(BaseClient[Lock]):
     def close(self, grace: Duration = 10) -> None:
         """Fails waiters, releases bare holds and gives running scopes `grace` to finish.
 
-        After that it signals loss to them, and leaves their keys to expire.
+        After that it signals loss to them, and leaves their keys to expire. Last, `on_event` has
+        up to a second to catch up.
         """
         self._run(self._closing(grace))
+        if (session := self._session()).has_hook:
+            session.flush_hook()
 
     def __enter__(self) -> Self:
         return self

@@ -22,7 +22,7 @@ from ._workers import Workers, log
 
 MAX_QUEUED_EVENTS = 10_000
 _MAX_LOSS_THREADS = 1000
-_CALLBACK_SECONDS_AT_EXIT = 1.0
+_FLUSH_SECONDS = 1.0
 
 
 class Observer(Protocol):
@@ -43,7 +43,7 @@ class Process:
         self._closers: list[Closer] = []
         self._closers_after_sweep = 0
         self._workers = weakref.WeakSet[Workers]()
-        self._registering, self._dispatching = threading.RLock(), threading.Lock()
+        self._registering, self._dispatching = threading.RLock(), threading.RLock()
         self.loss_callbacks = self.workers("on_lost", limit=_MAX_LOSS_THREADS)
         self._logs = self.workers("log", capacity=MAX_QUEUED_EVENTS)
         self._start_dispatcher()
@@ -74,8 +74,12 @@ class Process:
             closers, all_workers = list(self._closers), list(self._workers)
         for closer in closers:
             closer.close_now()
+        self.flush(*all_workers)
+
+    def flush(self, *all_workers: Workers) -> None:
+        """Hands out what has been reported, and gives these workers a moment to finish it."""
         self._dispatch()
-        deadline = time.monotonic() + _CALLBACK_SECONDS_AT_EXIT
+        deadline = time.monotonic() + _FLUSH_SECONDS
         for workers in all_workers:
             workers.wait_until_done(max(0, deadline - time.monotonic()))
 

@@ -24,7 +24,8 @@ class Session:
         self._hook_worker = process.workers("on_event", capacity=MAX_QUEUED_EVENTS)
         self._credentials_worker = process.workers("credentials", capacity=1)
         self._main_thread = threading.main_thread().ident
-        self.host = Host(settings, process.inbox, process.observe(self), self._hook is not None)
+        self.has_hook = self._hook is not None
+        self.host = Host(settings, process.inbox, process.observe(self), self.has_hook)
         process.close_at_exit(self.host.closer())
         # By the id of their loop, which owns them: closing a loop frees its port.
         self._ports: _Ports = weakref.WeakValueDictionary()
@@ -44,6 +45,9 @@ class Session:
     def _add_port(self, key: int, loop: object) -> LoopPort:
         self._ports[key] = port = LoopPort(self.host, loop)
         return port
+
+    def flush_hook(self) -> None:
+        self.process.flush(self._hook_worker)
 
     def on_event(self, event: Event) -> None:
         if self._hook is not None:

@@ -201,10 +201,12 @@ class Client(BaseClient[Lock]):
     async def close(self, grace: Duration = 10) -> None:
         """Fails waiters, releases bare holds and gives running scopes `grace` to finish.
 
-        After that it signals loss to them, and leaves their keys to expire. If the task is
-        cancelled, closing goes on in the background.
+        After that it signals loss to them, and leaves their keys to expire. Last, `on_event` has
+        up to a second to catch up. If the task is cancelled, closing goes on in the background.
         """
         await self._run(self._closing(grace))
+        if (session := self._session()).has_hook:
+            await asyncio.to_thread(session.flush_hook)
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,0 +1,107 @@
+"""The programs in examples/python, under their real hosts."""
+
+import itertools
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from celery import Celery
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from web import fetch, wait_for_port
+
+from harness import eventually, free_port
+
+
+def assert_took_turns(turns):
+    turns = sorted(turns, key=lambda turn: turn["token"])
+    for earlier, later in itertools.pairwise(turns):
+        assert earlier["token"] < later["token"] and earlier["ended"] <= later["started"]
+
+
+def test_leader_election(python, client, redis):
+    def who():
+        asking = python("-m", "leader_election", "who", stdout=subprocess.PIPE)
+        return asking.communicate(timeout=30)[0].split()
+
+    def next_news(candidate):
+        return next(line for line in candidate.stdout if line != "working\n").split()
+
+    leadership = client.lock("leader")
+    assert who() == ["nobody"]
+    first = python("-m", "leader_election", stdout=subprocess.PIPE)
+    terms = [next_news(first)[-1]]
+    second = python("-m", "leader_election", stdout=subprocess.PIPE)
+    eventually(lambda: leadership.status().waiters == 1)
+    assert who()[1] == str(first.pid)
+
+    leadership.force_release()
+    terms.append(next_news(second)[-1])
+    assert next_news(first) == ["deposed:", "removed"]
+    second.kill()
+    terms.append(next_news(first)[-1])
+    assert int(terms[0]) < int(terms[1]) < int(terms[2])
+
+
+def test_fastapi(python, client, name):
+    python("-m", "uvicorn", "fastapi_app:app", "--port", port := free_port())
+    wait_for_port(port)
+    first, retry = (fetch(port, "/payments?amount=10", name) for _ in range(2))
+    assert (first.status, retry.json, retry.is_replay) == (201, first.json, True)
+    with client.lock(f"report:{name}") as hold:
+        assert fetch(port, f"/reports/{name}", method="PUT").status == 409
+    assert fetch(port, f"/reports/{name}", method="PUT").json["version"] > hold.token
+
+
+@pytest.mark.parametrize("worker", ["sync", "gthread", "gevent"])
+def test_gunicorn_preload(python, redis, worker):
+    port = free_port()
+    options = ["--preload", "--workers", 3, "--worker-class", worker, "--no-control-socket"]
+    python("-m", "gunicorn", *options, "--bind", f"127.0.0.1:{port}", "gunicorn_app:app")
+    wait_for_port(port)
+    turns = []
+
+    def several_workers_have_served():
+        turns.extend(threads.map(lambda _: fetch(port, "/").json, range(12)))
+        return len({turn["pid"] for turn in turns}) > 1
+
+    with ThreadPoolExecutor(12) as threads:
+        eventually(several_workers_have_served, timeout=60)
+    assert_took_turns(turns)
+
+
+def test_celery_prefork(python, server, redis, name):
+    options = ["--pool", "prefork", "--concurrency", 3, "--without-mingle", "--without-gossip"]
+    python("-m", "celery", "--app", "celery_task", "worker", *options)
+    with Celery(broker=server.url, backend=server.url) as app:
+
+        def results(task):
+            sent = [app.send_task(f"celery_task.{task}", [name]) for _ in range(9)]
+            return [each.get(timeout=60) for each in sent]
+
+        assert_took_turns(results("sync_account"))
+        assert len(set(results("send_invoice"))) == 1
+
+
+def test_opentelemetry(monkeypatch, python, name):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples/python")
+    from opentelemetry_metrics import instrumented_client
+
+    def points():
+        (resource,) = reader.get_metrics_data().resource_metrics
+        return {each.name: each.data.data_points[0] for each in resource.scope_metrics[0].metrics}
+
+    reader = InMemoryMetricReader()
+    provider = MeterProvider([reader], shutdown_on_exit=False)
+    with instrumented_client(f"memory://{name}", provider.get_meter("test")) as client:
+        client.lock("released").acquire().release()
+        holds = [client.lock(each).acquire() for each in ("kept", "lost")]
+        client.testing.lose(holds[1].name)
+        eventually(lambda: "watchlock.lost" in points())
+        assert points()["watchlock.lost"].attributes == {"reason": "removed"}
+        assert points()["watchlock.wait.duration"].count == 3
+        assert points()["watchlock.hold.duration"].count == points()["watchlock.held"].value == 1
+
+    alone = python("-m", "opentelemetry_metrics", stdout=subprocess.PIPE)
+    assert "watchlock.hold.duration" in alone.communicate(timeout=30)[0]

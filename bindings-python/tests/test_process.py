@@ -1,0 +1,95 @@
+"""Fork, exit, signals and gevent, each in a process of its own. `programs/` has the steps."""
+
+import signal
+import subprocess
+
+import pytest
+
+import watchlock
+from harness import eventually
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "children_renew",
+        "inherited_holds_are_not_held",
+        "forks_while_threads_are_busy",
+        "a_closed_client_stays_closed",
+        "asyncio_client",
+    ],
+)
+def test_fork(run, scenario):
+    run("forking", scenario)
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_multiprocessing_child_releases_once_its_threads_have_ended(run, method):
+    run("forking", "multiprocessing_child_releases", method)
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "waiters_take_turns",
+        "interrupted_waiters_leave_nothing",
+        "a_blocked_hub_keeps_its_lock",
+        "loss_reaches_greenlets",
+        "an_idle_client_lets_the_hub_end",
+        "a_child_leaves_the_parents_calls_alone",
+    ],
+)
+def test_gevent(run, scenario):
+    run("greenlets", scenario)
+
+
+def test_exit_releases_bare_holds_and_tells_the_hook(run, redis, name):
+    output, errors = run("exiting", "with_bare_holds")
+    assert redis.exists(name, f"{name}-aio") == 0
+    assert (output.split(), errors) == (["acquired", "released"], "")
+
+
+def test_exit_releases_a_hold_that_was_collected_with_its_client(run, redis, name):
+    _, errors = run("exiting", "with_a_collected_client")
+    assert "garbage-collected" in errors
+    assert not redis.exists(name)
+
+
+def test_exit_tells_a_running_scope_and_leaves_its_key_to_expire(run, redis, name):
+    output, _ = run("exiting", "with_a_running_scope")
+    assert output == "closed\n"
+    assert redis.pttl(name) > 0
+
+
+def test_an_exit_handler_can_take_a_lock(run):
+    assert run("exiting", "locking_in_an_exit_handler") == ("True\n", "")
+
+
+def test_ctrl_c_ends_a_wait_and_gives_up_its_place(python, client, name):
+    lock = client.lock(name)
+    with lock:
+        process = python(
+            *("-m", "exiting", "waiting", name),
+            stdout=subprocess.PIPE,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        eventually(lambda: lock.status().waiters == 1)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=10)[0] == "interrupted\n"
+        assert lock.status().waiters == 0
+
+
+def test_a_signal_handler_that_raises_anywhere_in_an_acquire_leaves_no_hold(run):
+    assert run("exiting", "interrupted_anywhere") == ("", "")
+
+
+def test_the_package_has_the_command(python, client, name):
+    def command(*arguments):
+        process = python("-m", "watchlock", *arguments, stdout=subprocess.PIPE)
+        return process.communicate(timeout=30)[0], process.returncode
+
+    assert command("--version") == (f"watchlock {watchlock.__version__}\n", 0)
+    token, status = command("run", name, "--", "sh", "-c", "echo $WATCHLOCK_TOKEN; exit 7")
+    assert status == 7
+    with client.lock(name) as hold:
+        assert hold.token > int(token)

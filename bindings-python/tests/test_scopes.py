@@ -1,0 +1,110 @@
+"""`with`, the decorator, and objects that are collected."""
+
+import contextlib
+import contextvars
+import gc
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import watchlock
+from harness import Proxy, eventually
+
+
+def test_a_decorated_function_holds_the_lock_and_may_recurse(client, name):
+    lock = client.lock(name, wait=0)
+
+    @lock
+    def descend(depth):
+        """Goes down."""
+        return descend(depth - 1) if depth else lock.status().hold_count
+
+    assert (descend(depth=2), descend.__doc__) == (3, "Goes down.")
+    assert not lock.status().locked
+
+
+def test_threads_share_one_lock_object(client, name):
+    lock, tokens = client.lock(name), []
+
+    def take_turn(_):
+        with lock as hold:
+            tokens.append(hold.token)
+            assert lock.status().token == tokens[-1] == hold.token
+
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(take_turn, range(300)))
+    assert tokens == sorted(set(tokens))
+
+
+def test_a_generator_resumed_in_another_context_releases_its_own_hold(client, name):
+    shared = client.semaphore(name, 3)
+
+    def dependency():
+        with shared as hold:
+            yield hold
+
+    generators = [dependency() for _ in range(3)]
+    holds = [contextvars.Context().run(next, each) for each in generators]
+    contextvars.Context().run(next, generators[1], None)
+    assert [hold.held for hold in holds] == [True, False, True]
+
+
+def test_an_exit_stack_releases_its_own_hold(client, name):
+    shared = client.semaphore(name, 2)
+    other = contextvars.Context().run(shared.__enter__)
+    with contextlib.ExitStack() as stack:
+        own = stack.enter_context(shared)
+    assert (other.held, own.held) == (True, False)
+
+
+def test_a_collected_hold_stays_held_and_warns(client, name, caplog):
+    lock = client.lock(name, on_lost=print)
+    assert not lock.acquire().lost.is_set()
+    gc.collect()
+    eventually(lambda: name in caplog.text and "garbage-collected" in caplog.text)
+    assert lock.try_acquire() is None
+
+
+def test_a_released_hold_is_freed_although_its_callback_refers_to_it(client, name):
+    holds = []
+    holds.append(client.lock(name, on_lost=lambda _, holds=holds: holds.clear()).acquire())
+    holds[0].release()
+    assert not holds[0].lost.is_set()
+    hold = weakref.ref(holds[0])
+    del holds
+    gc.collect()
+    assert hold() is None
+
+
+def test_a_collected_client_closes_its_connections(redis, server, name):
+    before = {each["id"] for each in redis.client_list()}
+    lock = watchlock.Client(server.url, on_event=id).lock(name)
+    for _ in range(50):
+        lock.acquire().release()
+    assert {each["id"] for each in redis.client_list()} - before
+    del lock
+    eventually(lambda: {each["id"] for each in redis.client_list()} <= before)
+
+
+def test_many_threads_open_few_connections(server, name):
+    with Proxy(server.port) as proxy:
+        client = watchlock.Client(f"redis://127.0.0.1:{proxy.port}", command_timeout=20)
+        together = threading.Barrier(100)
+
+        def work(n):
+            together.wait()
+            for _ in range(20):
+                client.lock(f"{name}-{n}").acquire().release()
+
+        with client, ThreadPoolExecutor(100) as threads:
+            list(threads.map(work, range(100)))
+        assert proxy.links_opened <= 12
+
+
+def test_leaving_a_client_closes_it(server):
+    with watchlock.Client(server.url) as client:
+        client.ping()
+    with pytest.raises(watchlock.Closed):
+        client.ping()
