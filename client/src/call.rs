@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 use watchlock_core::{Command, Error, Id, Notice, Outcome};
 
 use crate::host::{Host, Mailbox, Message, Recipient};
+use crate::mutex::Mutex;
 
 /// The mailbox of one call and, if that yields a hold, of its loss.
 #[derive(Default)]

@@ -27,6 +27,7 @@ pub mod host;
 mod lock;
 #[cfg(feature = "memory")]
 mod memory;
+mod mutex;
 mod observer;
 mod once;
 mod redis_backend;

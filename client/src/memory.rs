@@ -5,13 +5,13 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use parking_lot::Mutex;
 use watchlock_core::{Engine, Error, Failure, Kind, LockOptions, LockSpec, OnceOptions, Reply, Request};
 use watchlock_model::{Server, Value};
 
 use crate::host::Host;
 use crate::host::shared::{Outbox, Shared};
 use crate::host::watchdog::Backend;
+use crate::mutex::Mutex;
 
 /// By process and name, so that a forked child never touches its parent's. Like a real one, a server outlives
 /// its clients.

@@ -1,4 +1,4 @@
-"""Each way to install, in an empty folder outside the checkout, ends by running the README's example."""
+"""Each way to install, in an empty folder outside the checkout, runs the README's example."""
 
 import os
 import re

@@ -3,11 +3,11 @@
 use std::net::TcpStream;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use watchlock_core::{Command, Id};
 
 use super::direct::Line;
 use super::{Host, Mailbox, Message, Recipient};
+use crate::mutex::Mutex;
 
 /// Events beyond this many are dropped, so that a stuck hook cannot use up memory.
 const MAX_QUEUED_EVENTS: usize = 10_000;

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use watchlock_core::{
     ClientConfig, Engine, Event, Failure, Identity, Instant, Notice, Request, RequestId, Transport,
@@ -12,6 +11,7 @@ use super::courier::Courier;
 use super::direct::Lines;
 use super::{Credentials, Mailbox, Message, credentials, watchdog};
 use crate::endpoint::Endpoint;
+use crate::mutex::Mutex;
 
 /// Work for the watchdog's thread.
 pub(crate) enum Order {
