@@ -1,6 +1,7 @@
 """The story of a customer who was charged twice, told by running it. Start it with `make demo`."""
 
 import contextlib
+import logging
 import os
 import queue
 import socket
@@ -67,14 +68,19 @@ def send_twice(handle: Callable[[str], None]) -> None:
     second.result()
 
 
-def pay_under_lock(title: str, lock: watchlock.Lock, expected_charges: int) -> None:
+def connect(url: str) -> watchlock.Client:
+    """Each request has a client of its own, as it would on a server of its own."""
+    return watchlock.Client(url, watchdog_timeout=LEASE)
+
+
+def pay_under_lock(title: str, url: str, name: str, lease: float | None, charges: int) -> None:
     timeline = Timeline(title)
     order = Order(timeline)
 
     def pay(who: str) -> None:
         timeline.say(who, "asks for the lock")
         try:
-            with lock:
+            with connect(url) as client, client.lock(name, lease=lease):
                 timeline.say(who, "has the lock")
                 if order.paid:
                     timeline.say(who, "finds the order paid, and does nothing")
@@ -85,7 +91,7 @@ def pay_under_lock(title: str, lock: watchlock.Lock, expected_charges: int) -> N
             timeline.say(who, f"LockLost: {error}")
 
     send_twice(pay)
-    order.conclude(expected_charges)
+    order.conclude(expected_charges=charges)
 
 
 def take_turns(title: str, url: str) -> None:
@@ -127,13 +133,14 @@ def take_turns(title: str, url: str) -> None:
     print(f"\n  {successor} took over {gap:.1f} s after the kill.")
 
 
-def pay_once(title: str, client: watchlock.Client) -> None:
+def pay_once(title: str, url: str) -> None:
     timeline = Timeline(title)
     order = Order(timeline)
 
     def pay(who: str) -> None:
         timeline.say(who, "calls once()")
-        receipt = client.once("payment:3", lambda _hold: order.charge(who))
+        with connect(url) as client:
+            receipt = client.once("payment:3", lambda _hold: order.charge(who))
         timeline.say(who, f"answers with {receipt}")
 
     send_twice(pay)
@@ -157,23 +164,17 @@ def private_redis() -> Iterator[str]:
 
 
 def main() -> None:
+    logging.getLogger("watchlock").setLevel(logging.ERROR)  # The timeline reports the losses.
     with private_redis() as url:
-        print(f"Started a private Redis at {url}")
-        with contextlib.closing(watchlock.Client(url, watchdog_timeout=LEASE)) as client:
-            # Unlike ping(), this keeps trying until the server is up.
-            client.lock("ready").acquire().release()
-            pay_under_lock(
-                f"1. A lock with a fixed lease of {LEASE:g} s, and work that takes longer",
-                client.lock("order:1", lease=LEASE),
-                expected_charges=2,
-            )
-            pay_under_lock(
-                f"2. The same {LEASE:g} s lease, renewed by the watchdog",
-                client.lock("order:2"),
-                expected_charges=1,
-            )
-            take_turns("3. Three languages take turns on one lock, and a holder dies", url)
-            pay_once("4. once(): every duplicate gets the first answer, however late", client)
+        # Unlike ping(), taking a lock keeps trying until the server is up.
+        with connect(url) as client, client.lock("ready"):
+            print(f"Started a private Redis at {url}")
+        title = f"1. A lock with a fixed lease of {LEASE:g} s, and work that takes longer"
+        pay_under_lock(title, url, "order:1", lease=LEASE, charges=2)
+        title = f"2. The same {LEASE:g} s, renewed by the watchdog"
+        pay_under_lock(title, url, "order:2", lease=None, charges=1)
+        take_turns("3. Three languages take turns on one lock, and a holder dies", url)
+        pay_once("4. once(): every duplicate gets the first answer, however late", url)
     print("\nStopped Redis and the workers.")
 
 
