@@ -2,13 +2,16 @@ BUILD += build-rust
 TEST += test-rust test-core-is-pure test-harness
 LINT += lint-rust lint-scripts
 
+# The bindings are built and tested through their own languages' tools.
+CRATES := --workspace $(addprefix --exclude watchlock-,python node wasm js-bridge)
+
 .PHONY: build-rust test-rust test-core-is-pure test-harness lint-rust lint-scripts
 
 build-rust:
-	cargo build --locked
+	cargo build --locked $(CRATES)
 
 test-rust: redis
-	cargo test --locked
+	cargo test --locked $(CRATES)
 
 test-core-is-pure:
 	scripts/check-core-is-pure.sh
