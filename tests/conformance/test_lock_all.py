@@ -48,8 +48,7 @@ def test_it_keeps_none_unless_it_gets_all(connect, names, ending):
 def test_callers_who_list_names_in_different_orders_do_not_deadlock(connect, journal, names):
     orders = (names, names[::-1], names[1:] + names[:1])
     churns = [connect().lock_all(order).start_churn(journal, rounds=20) for order in orders]
-    for churn in churns:
-        churn.result(timeout=30)
+    journal.wait_for(churns)
     assert (len(journal.tokens()), journal.most_inside()) == (60, 1)
 
 

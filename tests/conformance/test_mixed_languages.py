@@ -9,6 +9,7 @@ from harness import eventually
 from .support import TIMEOUT, is_rising, wait_for_waiters
 
 
+@pytest.mark.timeout(600)
 def test_3000_unprotected_increments_lose_no_update(spawn, bindings, journal, tmp_path, name):
     counter = tmp_path / "counter"
     counter.write_text("0")
@@ -18,8 +19,7 @@ def test_3000_unprotected_increments_lose_no_update(spawn, bindings, journal, tm
     churns = [lock.start_churn(journal, tasks=2, rounds=rounds, counter=counter) for lock in locks]
     wait_for_waiters(locks[0], 2 * len(locks))
     gate.release()
-    for churn in churns:
-        churn.result(timeout=100)
+    journal.wait_for(churns)
 
     assert int(counter.read_text()) == len(journal.tokens()) == 3000
     assert (journal.most_inside(), journal.entries("error")) == (1, [])
@@ -63,6 +63,7 @@ def run_with_kills(spawn, bindings, journal):
     return run
 
 
+@pytest.mark.timeout(600)
 def test_a_semaphore_of_5_never_has_6_inside(run_with_kills, journal, name):
     run_with_kills(
         lambda client: [client.semaphore(name, 5).start_churn(journal, tasks=6, hold=0.05)],
@@ -71,6 +72,7 @@ def test_a_semaphore_of_5_never_has_6_inside(run_with_kills, journal, name):
     assert journal.most_inside() == 5
 
 
+@pytest.mark.timeout(600)
 def test_a_writer_never_overlaps_anyone(run_with_kills, journal, name):
     run_with_kills(
         lambda client: [

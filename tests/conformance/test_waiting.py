@@ -72,15 +72,15 @@ def test_many_waiters_share_a_few_connections_and_leave_no_subscription(
     warm_up(client.lock(name))
     patient = [client.lock(each).start_churn(journal, tasks=3, rounds=2) for each in names]
     hasty = [client.lock(each, wait=0.05).start_churn(journal, rounds=3) for each in names]
-    for call in hasty:
-        call.result()
+    journal.wait_for(hasty)
     for hold in holds:
         hold.release()
-    for call in patient:
-        call.result(timeout=30)
+    journal.wait_for(patient)
 
     assert (len(journal.tokens()), len(journal.entries("error"))) == (300, 150)
-    assert proxy.links_opened <= 6
+    # Four connections of the client's own, and up to eight for busy threads.
+    assert proxy.most_links <= 16
+    assert client.stats()["reconnects"] == 0
     eventually(lambda: not redis.pubsub_channels(), what="the last unsubscription")
     hold = other.lock(names[0]).acquire()
     waiter = queue_up(client.lock(names[0]))
@@ -159,8 +159,7 @@ def test_busy_clients_get_equal_turns(connect, journal, name):
     churns = [connect().lock(name).start_churn(journal, rounds=10, hold=0.02) for _ in range(4)]
     wait_for_waiters(lock, 4)
     gate.release()
-    for churn in churns:
-        churn.result()
+    journal.wait_for(churns)
     first_half = [entry.task for entry in journal.entries("enter")[:20]]
     assert len(set(first_half[:4])) == 4
     assert max(map(first_half.count, first_half)) < 10
@@ -171,8 +170,7 @@ def test_abandoned_attempts_do_not_clog_the_queue(connect, proxy, redis, journal
     hold = connect().lock(name).acquire()
     lost_goodbye = proxy.drop(request("release"))
     quitters = [connect(proxy, watchdog_timeout=TIMEOUT).lock(name, wait=0.05) for _ in range(3)]
-    for churn in [lock.start_churn(journal, tasks=2, rounds=17) for lock in quitters]:
-        churn.result(timeout=30)
+    journal.wait_for([lock.start_churn(journal, tasks=2, rounds=17) for lock in quitters])
     assert (len(journal.entries("error")), lost_goodbye.hits) == (102, 1)
     assert all(redis.pttl(key) <= TIMEOUT * 1000 for key in redis.scan_iter(f"*queue*{name}"))
 

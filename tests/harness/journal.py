@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from .waiting import eventually
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -30,6 +32,17 @@ class Journal:
         worker.kill()
         with self.path.open("a") as file:
             file.write(f"killed {worker.pid} 0 - - 0\n")
+
+    def wait_for(self, churns):
+        """Waits for churns to finish, however long that takes, provided that they make progress."""
+        for churn in churns:
+            while not churn.done:
+                size = self.path.stat().st_size
+                eventually(
+                    lambda churn=churn, size=size: churn.done or self.path.stat().st_size > size,
+                    what="another turn",
+                )
+            churn.result()
 
     def entries(self, event=None):
         *lines, _unfinished = self.path.read_text().split("\n")

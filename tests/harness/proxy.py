@@ -85,9 +85,10 @@ class Proxy:
         self.url = f"redis://{HOST}:{self.port}"
         #: Every request seen so far.
         self.commands = []
-        #: The connections that are open now, and how many there have been.
+        #: The connections that are open now, how many there have been, and the most at once.
         self.links = set()
         self.links_opened = 0
+        self.most_links = 0
         #: Seconds of silence after which a connection is discarded without a word to the client.
         self.idle_timeout = None
         self.links_discarded = 0
@@ -177,6 +178,7 @@ class Proxy:
         link = _Link(self)
         self.links.add(link)
         self.links_opened += 1
+        self.most_links = max(self.most_links, len(self.links))
         try:
             with contextlib.suppress(OSError, asyncio.CancelledError):
                 await link.serve(reader, writer)

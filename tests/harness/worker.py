@@ -164,7 +164,8 @@ class Worker:
         """Ends every call and closes every client, so that another test can use the process."""
         for call in list(self._calls.values()):
             if not call.done:
-                call.cancel()
+                if not call.noted("entered"):
+                    call.cancel()
                 self.send("leave", scope=call.id)
         self.call("reset")
         for call in list(self._calls.values()):

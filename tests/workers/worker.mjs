@@ -12,7 +12,6 @@ import { runInNewContext } from "node:vm";
 const wasm = process.argv[2] === "wasm";
 const require = createRequire(new URL("../../package.json", import.meta.url));
 const { Client, WatchlockError } = require(wasm ? "watchlock/wasm" : "watchlock");
-const Redis = wasm ? require("ioredis") : null;
 
 setFlagsFromString("--expose-gc");
 const collectGarbage = runInNewContext("gc");
@@ -101,8 +100,23 @@ async function obey(request, hold) {
   }
 }
 
-function connect(request) {
-  const options = optionsOf(request);
+/** What the wasm build can be given, made from a URL and a key prefix. */
+const HOST_CLIENTS = {
+  ioredis: (url, keyPrefix) => new (require("ioredis"))(url, { lazyConnect: true, keyPrefix }),
+  "ioredis-cluster": (url, keyPrefix) =>
+    new (require("ioredis").Cluster)([url], { lazyConnect: true, keyPrefix }).on("error", () => {}),
+  "ioredis-sentinel"(url) {
+    const { hostname: host, port, searchParams } = new URL(url);
+    const [sentinels, name] = [[{ host, port }], searchParams.get("master_name")];
+    return new (require("ioredis"))({ sentinels, name, lazyConnect: true });
+  },
+  "node-redis": (url, keyPrefix) => require("redis").createClient({ url, keyPrefix }),
+  "node-redis-cluster": (url, keyPrefix) =>
+    require("redis").createCluster({ rootNodes: [{ url }], keyPrefix }).on("error", () => {}).connect(),
+};
+
+async function connect(request) {
+  const { hostClient = process.env.HOST_CLIENT ?? "ioredis", keyPrefix, ...options } = optionsOf(request);
   options.onEvent = ({ type, name }) => emit(request.id, { note: "event", type, name });
   if (options.credentials) {
     const path = options.credentials;
@@ -111,7 +125,7 @@ function connect(request) {
       return { username, password };
     };
   }
-  const redis = wasm ? new Redis(request.url, { lazyConnect: true }) : request.url;
+  const redis = wasm ? await HOST_CLIENTS[hostClient](request.url, keyPrefix) : request.url;
   clients.set(request.id, new Client(redis, options));
 }
 
@@ -161,8 +175,7 @@ const operations = {
   ping: async (r) => void (await clientOf(r).ping()),
   stats: (r) => report(clientOf(r).stats()),
   close: (r) => clientOf(r).close("grace" in r ? { grace: r.grace * 1000 } : undefined),
-  acquire: async (r, signal) =>
-    keep(r, await lockOf(r).acquire({ signal, within: holds.get(r.within) })),
+  acquire: async (r, signal) => keep(r, await lockOf(r).acquire({ signal, within: holds.get(r.within) })),
   try_acquire: async (r) => keep(r, await lockOf(r).tryAcquire({ within: holds.get(r.within) })),
   run: (r, signal) => lockOf(r).run((hold) => obey(r, hold), { signal }),
   once: (r, signal) => clientOf(r).once(r.key, (hold) => obey(r, hold), { ...optionsOf(r), signal }),
