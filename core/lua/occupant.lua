@@ -30,10 +30,11 @@ end
 -- Redisson's spelling of the key within the names of its channels and helper keys.
 local redisson_name = key:find('{', 1, true) and key or '{' .. key .. '}'
 
--- Publishing is optional: where it is refused, waiters' heartbeats take over.
+-- Publishing is optional: where it is refused, waiters' heartbeats take over. Returns how many listened.
 local function announce(channel, message)
-  redis.pcall('PUBLISH', channel .. redisson_name, message)
-  if sharded then redis.pcall('SPUBLISH', channel .. redisson_name, message) end
+  local plain = tonumber(redis.pcall('PUBLISH', channel .. redisson_name, message))
+  local by_shard = sharded and tonumber(redis.pcall('SPUBLISH', channel .. redisson_name, message))
+  return math.max(plain or 0, by_shard or 0)
 end
 
 -- Each primitive fills this in, and the verbs are written against it:

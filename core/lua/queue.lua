@@ -4,7 +4,8 @@
 local entry = owner .. ' ' .. want .. ' ' .. holder
 
 -- Hand-offs never leave the key free, so other libraries get this pause after each run of them.
-local RUN_MS, PAUSE_MS = 250, 5
+-- It is long enough for a round trip to a busy JVM only while one is known to be waiting.
+local RUN_MS, PAUSE_MS, LONG_PAUSE_MS = 250, 5, 100
 
 local function prune()
   local expired = redis.call('ZRANGEBYSCORE', deadlines_key, 0, digits(now))
@@ -80,9 +81,11 @@ local function pass_on()
     return kind.announce()
   end
   if kind.is_shared_with_others and redis.call('EXISTS', key) == 0 and run_is_over() then
-    redis.call('ZADD', deadlines_key, digits(now + PAUSE_MS), '!pause', digits(-now), '!run')
-    keep_for(deadlines_key, PAUSE_MS)
-    kind.announce()
+    -- Our own waiters also listen on a channel named like the queue, so any further listeners are Redisson's.
+    local listeners, ours = kind.announce(), tonumber(redis.pcall('PUBLISH', queue_key, ''))
+    local pause = ours and listeners > ours and LONG_PAUSE_MS or PAUSE_MS
+    redis.call('ZADD', deadlines_key, digits(now + pause), '!pause', digits(-now - pause), '!run')
+    keep_for(deadlines_key, pause)
     return wake(waiter)
   end
   local _, first = serve()

@@ -53,6 +53,6 @@ function kind.describe()
 end
 
 function kind.announce()
-  announce('redisson_lock__channel:', '0')
+  return announce('redisson_lock__channel:', '0')
 end
 

@@ -112,6 +112,6 @@ end
 function kind.announce()
   if want == 'read' and redis.call('EXISTS', key) == 1 then return end
   announce('redisson_rwlock:', '1')
-  announce('redisson_rwlock:', '0')
+  return announce('redisson_rwlock:', '0')
 end
 

@@ -15,17 +15,29 @@ use crate::{Id, Instant, Transport};
 const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) struct Channels {
+    prefix: String,
     /// This client's own, on which hand-offs are announced.
     wake: String,
     open: Map<String, Channel>,
+}
+
+/// What a message on a channel means.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Role {
+    /// It concerns every waiter.
+    #[default]
+    Own,
+    /// The lock is free, which concerns the first waiter.
+    Redissons,
+    /// Nothing. A script counts its listeners, to tell how many of those on Redisson's channel are not ours.
+    Census,
 }
 
 #[derive(Default)]
 struct Channel {
     /// Oldest first.
     waiters: BTreeSet<Id>,
-    /// Whether a message concerns every waiter, rather than the first.
-    wakes_all: bool,
+    role: Role,
     /// When it last woke its waiters.
     heard_at: Option<Instant>,
     idle_since: Instant,
@@ -33,16 +45,16 @@ struct Channel {
 
 impl Channels {
     pub fn new(prefix: &str, uuid: &str) -> Self {
-        Self { wake: [prefix, "watchlock:wake:", uuid].concat(), open: Map::default() }
+        Self { prefix: prefix.into(), wake: [prefix, "watchlock:wake:", uuid].concat(), open: Map::default() }
     }
 
     /// Adds a waiter, and gives the last time at which it would have been woken.
     pub fn listen<T: Transport>(&mut self, link: &mut Link<T>, owner: Id, name: &Name) -> Option<Instant> {
         let mut heard_at = None;
-        for (channel, is_redissons) in self.of(name) {
+        for (channel, role) in self.of(name) {
             let channel = self.open.entry(channel).or_insert_with_key(|channel| {
-                link.transport.subscribe(channel, is_redissons);
-                Channel { wakes_all: !is_redissons, ..Channel::default() }
+                link.transport.subscribe(channel, role == Role::Redissons);
+                Channel { role, ..Channel::default() }
             });
             channel.waiters.insert(owner);
             heard_at = heard_at.max(channel.heard_at);
@@ -76,18 +88,20 @@ impl Channels {
         }
     }
 
-    /// A name's channels, and for each whether it is Redisson's.
-    fn of(&self, name: &Name) -> impl Iterator<Item = (String, bool)> + use<> {
-        let target = name.target();
-        let wake = (self.wake.clone(), false);
-        let redissons = |stem| Some((target.redisson_channel(stem), true));
-        let (first, second) = match name.spec.family() {
-            Family::Lock => (wake, redissons("redisson_lock__channel:")),
-            Family::ReadWrite => (wake, redissons("redisson_rwlock:")),
-            Family::Semaphore => (wake, None),
-            Family::Once => ((target.key.to_string(), false), None),
+    /// A name's channels.
+    fn of(&self, name: &Name) -> impl Iterator<Item = (String, Role)> + use<> {
+        let (target, family) = (name.target(), name.spec.family());
+        let shared = |stem| {
+            let census = target.companion(&self.prefix, [family.scope(), "queue"]).concat();
+            Some([(census, Role::Census), (target.redisson_channel(stem), Role::Redissons)])
         };
-        std::iter::once(first).chain(second)
+        let (own, shared) = match family {
+            Family::Lock => (self.wake.clone(), shared("redisson_lock__channel:")),
+            Family::ReadWrite => (self.wake.clone(), shared("redisson_rwlock:")),
+            Family::Semaphore => (self.wake.clone(), None),
+            Family::Once => (target.key.to_string(), None),
+        };
+        std::iter::once((own, Role::Own)).chain(shared.into_iter().flatten())
     }
 }
 
@@ -112,9 +126,13 @@ impl<T: Transport> Engine<T> {
 
     fn wake_listeners(&mut self, channel: &str, claims: bool) {
         let Some(channel) = self.channels.open.get_mut(channel) else { return };
+        let count = match channel.role {
+            Role::Own => usize::MAX,
+            // Any attempt that finds the lock free serves the whole queue, so one is enough.
+            Role::Redissons => 1,
+            Role::Census => return,
+        };
         channel.heard_at = Some(self.link.now);
-        // Any attempt that finds the lock free serves the whole queue, so one is enough.
-        let count = if channel.wakes_all { usize::MAX } else { 1 };
         for owner in channel.waiters.iter().copied().take(count).collect::<Vec<_>>() {
             self.wake_attempt(owner, claims);
         }

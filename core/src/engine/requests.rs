@@ -31,6 +31,17 @@ impl Name {
     }
 }
 
+impl Family {
+    /// Keeps the companion keys of the primitives apart.
+    pub(super) fn scope(self) -> &'static str {
+        match self {
+            Self::Lock | Self::Once => "",
+            Self::ReadWrite => "rw-",
+            Self::Semaphore => "semaphore-",
+        }
+    }
+}
+
 /// What a release has to do besides freeing the lock.
 #[derive(Default)]
 pub(super) struct Farewell<'a> {
@@ -137,11 +148,7 @@ impl<T: Transport> Link<T> {
         with_queue: bool,
     ) -> Request {
         let (target, prefix) = (name.target(), &self.config.prefix);
-        let scope = match family {
-            Family::Lock | Family::Once => "",
-            Family::ReadWrite => "rw-",
-            Family::Semaphore => "semaphore-",
-        };
+        let scope = family.scope();
         let mut request = Request::new(script, lane);
         request.push_key(&[&target.key]);
         if !scope.is_empty() {

@@ -1,0 +1,90 @@
+use watchlock_core::Kind::Lock;
+use watchlock_core::{Command, Context, LockOptions, LossReason};
+
+use crate::rig::{A, Link, Rig, ms};
+
+#[test]
+fn redis_is_released_when_the_last_nested_hold_ends() {
+    let mut rig = Rig::new();
+    let outer = rig.scope(A, Lock, 1, &[]);
+    let inner = rig.scope(A, Lock, 1, &[outer]);
+    assert_eq!((rig.token(inner), rig.status().hold_count), (rig.token(outer), 2));
+    rig.release(outer);
+    rig.sleep(100_000);
+    assert_eq!((rig.is_held(inner), rig.status().hold_count), (true, 1));
+    rig.release(inner);
+    assert!(!rig.has_key("a"));
+}
+
+#[test]
+fn tasks_of_a_scope_re_enter_one_at_a_time() {
+    let mut rig = Rig::new();
+    let outer = rig.scope(A, Lock, 1, &[]);
+    let tasks = [2, 3, 4].map(|task| rig.scope(A, Lock, task, &[outer]));
+    let deeper = rig.scope(A, Lock, 2, &[outer, tasks[0]]);
+    assert_eq!(tasks.map(|task| rig.is_held(task)), [true, false, false]);
+    rig.release(tasks[0]);
+    assert_eq!(rig.code(tasks[1]), "pending");
+    rig.release(deeper);
+    assert_eq!(tasks.map(|task| rig.is_held(task)), [false, true, false]);
+}
+
+#[test]
+fn a_task_that_outlives_its_scope_waits_like_anyone_else() {
+    let mut rig = Rig::new();
+    let outer = rig.scope(A, Lock, 1, &[]);
+    let [inside, behind] = [2, 3].map(|task| rig.scope(A, Lock, task, &[outer]));
+    rig.release(outer);
+    assert_eq!((rig.code(behind), rig.status().waiters), ("pending", 1));
+    rig.release(inside);
+    assert!(rig.token(behind) > rig.token(outer));
+}
+
+#[test]
+fn a_lock_that_is_not_reentrant_waits_for_its_own_scope() {
+    let mut rig = Rig::new();
+    let outer = rig.scope(A, Lock, 1, &[]);
+    let spec =
+        rig.spec(Lock, &["a"], LockOptions { reentrant: Some(false), wait: ms(0), ..Default::default() });
+    let inner = rig.call(A, Command::Acquire(spec, Context { scopes: vec![outer.1], ..Context::new(()) }));
+    assert_eq!(rig.code(inner), "BUSY");
+}
+
+#[test]
+fn loss_reaches_every_nested_hold_and_bars_re_entry() {
+    let mut rig = Rig::new();
+    let outer = rig.scope(A, Lock, 1, &[]);
+    let [inside, behind] = [2, 3].map(|task| rig.scope(A, Lock, task, &[outer]));
+    rig.redis(&["DEL", "a"]);
+    rig.sleep(10_000);
+    assert_eq!([outer, inside].map(|hold| rig.loss(hold)), [Some(LossReason::Removed); 2]);
+    assert_eq!(rig.code(behind), "LOCK_LOST");
+}
+
+#[test]
+fn entering_as_the_outer_hold_ends_does_not_start_the_lease_again() {
+    let mut rig = Rig::new();
+    let outer = rig.take(A, Lock, LockOptions { lease: ms(60_000), ..Default::default() });
+    rig.sleep(40_000);
+    rig.links[A] = Link::Stalled;
+    let inner = rig.call(A, Command::Reenter(outer.1, Context::new(())));
+    rig.release(outer);
+    rig.links[A] = Link::Up;
+    rig.sleep(20_000);
+    assert_eq!(rig.loss(inner), Some(LossReason::Lease));
+}
+
+#[test]
+fn cancelling_the_last_nested_call_keeps_min_hold() {
+    let mut rig = Rig::new();
+    let outer = rig.take(A, Lock, LockOptions { min_hold: ms(5_000), ..Default::default() });
+    rig.links[A] = Link::Stalled;
+    let inner = rig.call(A, Command::Reenter(outer.1, Context::new(())));
+    rig.release(outer);
+    rig.cancel(inner);
+    rig.links[A] = Link::Up;
+    rig.sleep(4_999);
+    assert!(rig.has_key("a"));
+    rig.sleep(2);
+    assert!(!rig.has_key("a"));
+}

@@ -1,0 +1,271 @@
+//! Three clients and a server. Requests take no time, and time passes only in `sleep`.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use watchlock_core::{
+    Acknowledged, ClientOptions, Command, Context, Ending, Engine, Error, Event, Failure, Held, Id, Identity,
+    Instant, Kind, LockOptions, LockSpec, LossReason, Notice, Outcome, Reply, Request, Status, Transport,
+};
+use watchlock_model::{Server, Value};
+
+pub const A: usize = 0;
+pub const B: usize = 1;
+pub const C: usize = 2;
+
+/// A client and the id of one of its calls, which for an acquire also names the hold.
+pub type Call = (usize, Id);
+
+pub fn ms(millis: u64) -> Option<Duration> {
+    Some(Duration::from_millis(millis))
+}
+
+#[derive(Default)]
+pub struct Wire {
+    now: Instant,
+    alarm: Option<Instant>,
+    requests: Vec<Request>,
+    channels: HashSet<String>,
+    joined: Vec<String>,
+    notices: Vec<Notice>,
+    events: Vec<Event>,
+}
+
+impl Transport for Wire {
+    type Mailbox = ();
+
+    fn now(&self) -> Instant {
+        self.now
+    }
+
+    fn send(&mut self, request: Request) {
+        self.requests.push(request);
+    }
+
+    fn subscribe(&mut self, channel: &str, _: bool) {
+        self.channels.insert(channel.into());
+        self.joined.push(channel.into());
+    }
+
+    fn unsubscribe(&mut self, channel: &str) {
+        self.channels.remove(channel);
+    }
+
+    fn wake_at(&mut self, at: Instant) {
+        self.alarm = Some(at);
+    }
+
+    fn deliver(&mut self, (): &(), notice: Notice) {
+        self.notices.push(notice);
+    }
+
+    fn report(&mut self, event: Event) {
+        self.events.push(event);
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Link {
+    #[default]
+    Up,
+    /// Requests wait, and go through when it is up again.
+    Stalled,
+    /// Requests run, and then the connection breaks.
+    LosesReplies,
+    Refused,
+    /// Requests go through, but the application leaves its mailbox unread.
+    Inattentive,
+}
+
+#[derive(Default)]
+pub struct Rig {
+    engines: Vec<Engine<Wire>>,
+    server: Server,
+    now: Instant,
+    results: HashMap<Call, Result<Outcome, Error>>,
+    losses: HashMap<Call, Error>,
+    pub links: [Link; 3],
+    pub primary: u64,
+    /// The replicas that the primary knows of, and how many of them acknowledge.
+    pub replicas: (u32, u32),
+    pub scripts_run: usize,
+    pub published: Vec<String>,
+}
+
+impl Rig {
+    /// With the defaults: a watchdog timeout of 30 s, and `Unavailable` after 10 s.
+    pub fn new() -> Self {
+        let engine = |index| {
+            let identity = Identity { uuid: format!("c{index}-0-0-0-0"), host: "host".into(), pid: index };
+            Engine::new(Wire::default(), ClientOptions::default().check().unwrap(), identity)
+        };
+        Self { engines: (0..3).map(engine).collect(), ..Self::default() }
+    }
+
+    pub fn engine(&mut self, client: usize) -> &mut Engine<Wire> {
+        &mut self.engines[client]
+    }
+
+    fn server_time(&self) -> u64 {
+        1_800_000_000_000_000 + self.now.0
+    }
+
+    pub fn redis(&mut self, command: &[&str]) -> Value {
+        self.server.call(self.server_time(), command).unwrap()
+    }
+
+    pub fn has_key(&mut self, key: &str) -> bool {
+        self.keys().iter().any(|other| other == key)
+    }
+
+    pub fn keys(&mut self) -> Vec<String> {
+        self.server.keys(self.server_time())
+    }
+
+    pub fn sleep(&mut self, millis: u64) {
+        let end = self.now + Duration::from_millis(millis);
+        loop {
+            while (0..3).filter(|client| self.serve(*client)).count() > 0 {}
+            if self.now == end {
+                return;
+            }
+            let alarms = self.engines.iter_mut().filter_map(|engine| engine.transport().alarm);
+            self.now = alarms.fold(end, Instant::min);
+            self.engines.iter_mut().for_each(|engine| engine.transport().now = self.now);
+        }
+    }
+
+    /// Does what a client has asked for, and says whether there was anything.
+    fn serve(&mut self, client: usize) -> bool {
+        let (link, engine) = (self.links[client], &mut self.engines[client]);
+        let wire = engine.transport();
+        if wire.alarm.take_if(|at| *at <= self.now).is_some() {
+            engine.on_timer();
+        } else if let Some(channel) = wire.joined.pop() {
+            engine.on_subscribed(&channel);
+        } else if link != Link::Stalled && !wire.requests.is_empty() {
+            let request = wire.requests.remove(0);
+            let result = match link {
+                Link::Refused => Err(Failure::unsent("connection refused")),
+                Link::LosesReplies => self.run(&request).and(Err(Failure::unanswered("connection reset"))),
+                _ => self.run(&request),
+            };
+            self.engines[client].on_reply(request.id, result);
+        } else if link != Link::Inattentive && !wire.notices.is_empty() {
+            let notice = wire.notices.remove(0);
+            match engine.accept(notice) {
+                Some(Notice::Finished(id, result)) => {
+                    assert!(self.results.insert((client, id), result).is_none())
+                }
+                Some(Notice::Lost(id, error)) => assert!(self.losses.insert((client, id), error).is_none()),
+                None => {}
+            }
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn run(&mut self, request: &Request) -> Result<Reply, Failure> {
+        let script = request.script;
+        self.scripts_run += 1;
+        self.server.load(script.sha1(), script.source());
+        let reply = self.server.eval(self.server_time(), script.sha1(), request.key_count(), request.words());
+        let Ok(Value::Text(text)) = reply else { panic!("{script:?} gave {reply:?}") };
+        for message in self.server.take_messages() {
+            for engine in &mut self.engines {
+                if engine.transport().channels.contains(&message.channel) {
+                    engine.on_message(&message.channel, &message.payload);
+                }
+            }
+            self.published.push(message.channel);
+        }
+        let (primary, (known, count)) = (self.primary, self.replicas);
+        let required = request.ack.map_or(0, |ack| ack.required(primary, known));
+        Ok(Reply { text, acknowledged: (required > 0).then_some(Acknowledged { primary, required, count }) })
+    }
+
+    pub fn call(&mut self, client: usize, command: Command<()>) -> Call {
+        let id = self.engines[client].start(command, ());
+        self.sleep(0);
+        (client, id)
+    }
+
+    pub fn spec(&self, kind: Kind, names: &[&str], options: LockOptions) -> Arc<LockSpec> {
+        LockSpec::new(self.engines[A].config(), kind, names, &options).unwrap()
+    }
+
+    /// A bare hold on the name `a`.
+    pub fn take(&mut self, client: usize, kind: Kind, options: LockOptions) -> Call {
+        self.call(client, Command::Acquire(self.spec(kind, &["a"], options), Context::new(())))
+    }
+
+    pub fn lock(&mut self, client: usize) -> Call {
+        self.take(client, Kind::Lock, LockOptions::default())
+    }
+
+    pub fn try_lock(&mut self, client: usize) -> Call {
+        self.take(client, Kind::Lock, LockOptions { wait: ms(0), ..LockOptions::default() })
+    }
+
+    /// A scope on the name `a`, inside these others.
+    pub fn scope(&mut self, client: usize, kind: Kind, task: u64, within: &[Call]) -> Call {
+        let scopes = within.iter().map(|(_, id)| *id).collect();
+        let context = Context { scopes, task, is_scope: true, ..Context::new(()) };
+        self.call(client, Command::Acquire(self.spec(kind, &["a"], LockOptions::default()), context))
+    }
+
+    pub fn end(&mut self, (client, id): Call, ending: Ending) -> Call {
+        self.call(client, Command::Release(id, ending))
+    }
+
+    /// Releases, and gives the outcome as `code` does.
+    pub fn release(&mut self, hold: Call) -> &'static str {
+        let call = self.end(hold, Ending::Interrupted);
+        self.code(call)
+    }
+
+    pub fn cancel(&mut self, (client, id): Call) {
+        self.engines[client].abandon(id);
+        self.sleep(0);
+    }
+
+    pub fn result(&self, call: Call) -> Result<Outcome, Error> {
+        self.results.get(&call).expect("the call has not ended").clone()
+    }
+
+    /// `pending`, `ok` or the error's code.
+    pub fn code(&self, call: Call) -> &'static str {
+        self.results.get(&call).map_or("pending", |result| result.as_ref().map_or_else(Error::code, |_| "ok"))
+    }
+
+    pub fn facts(&self, hold: Call) -> Held {
+        let Ok(Outcome::Held(held)) = self.result(hold) else { panic!("{:?}", self.result(hold)) };
+        held
+    }
+
+    pub fn token(&self, hold: Call) -> u64 {
+        self.facts(hold).tokens[0]
+    }
+
+    pub fn is_held(&mut self, hold: Call) -> bool {
+        self.code(hold) == "ok" && self.engines[hold.0].check(hold.1).is_ok()
+    }
+
+    /// What the loss signal has said.
+    pub fn loss(&self, hold: Call) -> Option<LossReason> {
+        self.losses.get(&hold).and_then(Error::loss_reason)
+    }
+
+    pub fn status(&mut self) -> Status {
+        let call = self.call(C, Command::Status(self.spec(Kind::Lock, &["a"], LockOptions::default())));
+        let Ok(Outcome::Status(status)) = self.result(call) else { panic!("{:?}", self.result(call)) };
+        *status
+    }
+
+    pub fn warnings(&mut self, client: usize, about: &str) -> usize {
+        let events = self.engines[client].transport().events.iter();
+        events.filter(|event| matches!(event, Event::Warning(text) if text.contains(about))).count()
+    }
+}
