@@ -1,0 +1,22 @@
+TEST += test-simulation test-memory
+
+SEEDS ?= 1000000
+SIMULATION := cargo run --locked --quiet --profile simulation -p watchlock-simulation --
+
+.PHONY: test-simulation test-memory simulate replay simulate-bugs
+
+test-simulation: venv
+	$(SIMULATION) 2000
+	$(PYTHON) tests/simulation/classic_bugs.py --check
+
+test-memory:
+	cargo test --locked -p watchlock --features memory --lib memory
+
+simulate:
+	$(SIMULATION) $(SEEDS)
+
+replay:
+	$(SIMULATION) replay $(SEED)
+
+simulate-bugs: venv
+	$(PYTHON) tests/simulation/classic_bugs.py

@@ -1,0 +1,185 @@
+//! What callers see: their holds, their losses and their errors.
+
+use std::time::Duration;
+
+use watchlock_core::{Error, Held, Kind, LossReason, Outcome};
+
+use super::field_of;
+use crate::jobs::{Job, State, Want};
+use crate::plan::Theme;
+use crate::world::World;
+use crate::{Checked, MS, Time};
+
+/// The least and the most true time that a clock within the margin takes to count this.
+fn true_time(time: Duration) -> (Time, Time) {
+    let micros = time.as_micros() as Time;
+    (micros * 100 / 102, micros * 100 / 98 + 2)
+}
+
+impl World<'_> {
+    pub fn check_new_hold(&mut self, job: usize, held: &Held) -> Checked {
+        self.tally.count("holds");
+        let mut names = self.jobs[job].order.names.clone();
+        names.sort_unstable();
+        names.dedup();
+        require!(names.len() == held.tokens.len(), OneHolder, "job {job} has not all of its names");
+        for (name, token) in names.into_iter().zip(&held.tokens) {
+            let grant =
+                self.ledger.grants.iter().position(|grant| grant.name == name && grant.token == *token);
+            require!(grant.is_some(), OneHolder, "job {job} has token {token}, which Redis never granted");
+            self.jobs[job].grants.extend(grant);
+        }
+        require!(self.check_hold(job)?, LossIsTold, "job {job} was given an expired hold");
+        for grant in self.jobs[job].grants.clone() {
+            self.check_nesting(job, grant)?;
+            self.check_room(grant)?;
+            let (grant, options) = (&mut self.ledger.grants[grant], &self.jobs[job].order.options);
+            if grant.ends_by.is_none() {
+                let limit = options.lease.or(options.max_hold);
+                grant.ends_by = Some(limit.map_or(Time::MAX, |limit| self.now + true_time(limit).1));
+                grant.taken_until = grant.granted_at + true_time(options.min_hold.unwrap_or_default()).0;
+            }
+        }
+        self.check_may_run(job, held.attempt)
+    }
+
+    /// Holds share a grant only by descent from one job, and those that are not readers take turns.
+    fn check_nesting(&mut self, job: usize, grant: usize) -> Checked {
+        let (order, ancestors) = (&self.jobs[job].order, self.ancestors(job).collect::<Vec<_>>());
+        let sharers = self
+            .jobs
+            .iter()
+            .enumerate()
+            .filter(|(other, sharer)| *other != job && sharer.grants.contains(&grant));
+        for (other, sharer) in sharers {
+            let is_nested = ancestors.iter().any(|ancestor| self.jobs[*ancestor].grants.contains(&grant));
+            require!(is_nested, Nesting, "jobs {job} and {other} share a token");
+            let takes_turns =
+                !order.is_alias && !sharer.order.is_alias && order.want != Want::Hold(Kind::Read);
+            let is_inside = sharer.state == State::Holding && !sharer.is_told && !ancestors.contains(&other);
+            require!(!(takes_turns && is_inside), Nesting, "jobs {job} and {other} have re-entered together");
+            self.tally.count("pairs of nested holds");
+        }
+        Ok(())
+    }
+
+    pub(super) fn reports_held(&mut self, job: usize) -> Checked<bool> {
+        let Job { client, id, .. } = self.jobs[job];
+        Ok(self.with_engine(client, |engine| engine.check(id))?.is_ok())
+    }
+
+    /// Asks as the job's own code would, and gives the answer.
+    pub fn check_hold(&mut self, job: usize) -> Checked<bool> {
+        let is_held = self.reports_held(job)?;
+        require!(is_held != self.jobs[job].is_told, LossIsTold, "job {job}'s signal and `held` disagree");
+        if is_held {
+            self.check_backing(job)?;
+        }
+        Ok(is_held)
+    }
+
+    /// A hold that counts as held has every name in Redis, unless Redis forgot one within the last renewal period.
+    pub(super) fn check_backing(&mut self, job: usize) -> Checked {
+        for index in 0..self.jobs[job].grants.len() {
+            let grant = &self.ledger.grants[self.jobs[job].grants[index]];
+            let is_over = grant.ends_by.is_some_and(|end| end < self.now);
+            require!(!is_over, Contract, "job {job} holds past its lease or max_hold");
+
+            let (key, field) = (self.keys[grant.name].clone(), field_of(&grant.owner, grant.kind));
+            let client = &self.clients[self.jobs[job].client];
+            let is_excused = grant.forgotten_at.is_some_and(|at| {
+                let is_hindered = at <= client.troubled_until || client.last_dropped.is_some();
+                is_hindered || self.now < at + client.timeout * 35 / 100 + 20 * MS
+            });
+            let is_backed = if grant.is_once() {
+                self.read_text(&["HGET", &key, "owner"]) == Some(field)
+            } else {
+                self.read_number(&["HEXISTS", &key, &field]) == 1
+            };
+            require!(
+                is_backed || is_excused,
+                LossIsTold,
+                "job {job} counts as held, but Redis has not got it"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn check_loss(&mut self, job: usize, error: &Error) -> Checked {
+        let was_told = std::mem::replace(&mut self.jobs[job].is_told, true);
+        require!(!was_told, LossIsTold, "job {job} was told twice");
+        let (label, has_cause) = match error.loss_reason() {
+            Some(LossReason::Lease | LossReason::MaxHold) => ("holds lost: time was up", self.has_limit(job)),
+            Some(LossReason::Closed) => {
+                ("holds lost: closed", self.clients[self.jobs[job].client].is_closing)
+            }
+            Some(LossReason::Removed) => ("holds lost: removed", self.is_forgotten(job)),
+            _ => ("holds lost: not renewed", self.now <= self.clients[self.jobs[job].client].troubled_until),
+        };
+        self.tally.count(label);
+        require!(has_cause, LiveHolderKeepsIt, "job {job}: {error}");
+        Ok(())
+    }
+
+    fn has_limit(&self, job: usize) -> bool {
+        self.jobs[job].grants.iter().any(|grant| self.ledger.grants[*grant].ends_by != Some(Time::MAX))
+    }
+
+    fn is_forgotten(&self, job: usize) -> bool {
+        self.jobs[job].grants.iter().any(|grant| self.ledger.grants[*grant].forgotten_at.is_some())
+    }
+
+    /// The first answer to an acquire comes within its `wait`, and `Busy` no sooner.
+    pub fn check_answer(&mut self, job: usize, result: &Result<Outcome, Error>) -> Checked {
+        let is_first = !std::mem::replace(&mut self.jobs[job].has_been_answered, true);
+        let Job { client, started, ref order, .. } = self.jobs[job];
+        let (waited, bounds) = (self.now - started, order.options.wait.map(true_time));
+        if matches!(result, Err(Error::Busy(_))) {
+            let is_due = bounds.is_some_and(|(least, _)| waited + 2 >= least);
+            require!(is_due, Contract, "job {job} was busy after only {waited} us");
+        }
+        let is_plain = is_first && order.parent.is_none() && order.names.len() == 1;
+        let is_timed =
+            order.options.wait.is_some_and(|wait| !wait.is_zero()) && self.clients[client].paused_until == 0;
+        let is_late = bounds.is_some_and(|(_, most)| waited > most.max(205 * MS));
+        require!(!(is_plain && is_timed && is_late), Contract, "job {job} was answered after {waited} us");
+        Ok(())
+    }
+
+    pub fn check_no_hold(&mut self, job: usize, result: &Result<Outcome, Error>) -> Checked {
+        let Job { client, ref order, started, .. } = self.jobs[job];
+        let client = &self.clients[client];
+        let is_hindered =
+            started <= client.troubled_until || client.last_dropped.is_some() || client.blocked_until > 0;
+        let (label, has_cause) = match result {
+            Ok(Outcome::Replayed(json)) => ("once: replayed", self.is_result_for(job, json)),
+            Err(Error::Busy(_)) => ("errors: busy", true),
+            Err(Error::Unavailable(_)) => ("errors: unavailable", is_hindered),
+            Err(Error::Closed(_)) => ("errors: closed", client.is_closing),
+            Err(Error::LockLost(..)) => ("errors: scope already lost", order.parent.is_some()),
+            Err(Error::Mismatch(_)) => ("once: mismatch", self.has_other_fingerprint(job)),
+            Err(Error::OutcomeUnknown(_)) => ("once: outcome unknown", self.may_be_unknown(job)),
+            Err(Error::InvalidArgument(_)) => {
+                ("errors: invalid", self.plan.theme == Theme::Mixed || self.has_unstorable())
+            }
+            _ => ("", false),
+        };
+        self.tally.count(label);
+        require!(has_cause, Contract, "job {job} ended with {result:?} for no reason");
+        Ok(())
+    }
+
+    pub fn check_released(&mut self, job: usize, result: &Result<Outcome, Error>) -> Checked {
+        let Job { client, was_held_to_the_end, ref order, .. } = self.jobs[job];
+        let (client, is_once) = (&self.clients[client], matches!(order.want, Want::Once { .. }));
+        // A release that is slow, or sent in the lease's last moments, can find the key gone.
+        let is_late = client.troubled_until > 0 || client.last_dropped.is_some() || self.has_limit(job);
+        let is_right = match result {
+            Ok(_) => was_held_to_the_end || is_once || client.is_closing,
+            Err(Error::LockLost(..)) => !was_held_to_the_end || is_late || self.is_forgotten(job),
+            Err(error) => matches!(error, Error::InvalidArgument(_)) && is_once,
+        };
+        require!(is_right, Contract, "job {job}'s release gave {result:?}");
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! What Redis grants: one holder, rising tokens, and nothing for an owner who has gone.
+
+use watchlock_core::Kind;
+
+use super::{Grant, Run, field_of};
+use crate::jobs::State;
+use crate::redisson::hold_key;
+use crate::world::World;
+use crate::{Checked, Time};
+
+impl World<'_> {
+    pub fn check_run(&mut self, run: &Run<'_>) -> Checked {
+        match run.verb {
+            "acquire" => self.check_attempt(run)?,
+            "release" => self.check_release(run)?,
+            "force" if run.reply == "released" => self.note_forced(run),
+            _ => {}
+        }
+        self.check_ttl(run.name)
+    }
+
+    fn check_attempt(&mut self, run: &Run<'_>) -> Checked {
+        let (generation, grants) = (self.redis.generation, self.ledger.grants.len());
+        let has_effect = run.granted_token().is_some() || run.place().is_some();
+        let owner = self.ledger.owner(run.owner());
+        let first_seen = *owner.first_seen.get_or_insert((grants, generation));
+        owner.client = run.flight.client;
+        owner.is_duplicated |= run.flight.is_duplicate;
+        owner.owes_release |= has_effect && !owner.is_duplicated;
+        let is_late = owner.released_on == Some(generation) && !owner.is_duplicated;
+        require!(!(is_late && has_effect), NothingLeftBehind, "{} got in after its release", run.owner());
+
+        let Some(token) = run.granted_token() else {
+            self.note_waiter(run);
+            return self.check_replay(run);
+        };
+        self.check_count(run)?;
+        let is_same = |grant: &&mut Grant| grant.name == run.name && grant.token == token;
+        if let Some(grant) = self.ledger.grants.iter_mut().find(is_same) {
+            require!(grant.owner == run.owner(), RisingTokens, "token {token} was granted twice");
+            grant.is_replicated &= run.awaits_replica;
+            self.ledger.waiters.retain(|waiter| waiter.owner != run.owner());
+            return Ok(());
+        }
+        self.tally.count("grants");
+        let writer = if run.family == "rw" { run.arguments[8] } else { "" };
+        let grant = self.add_grant(run.name, run.owner(), run.kind(), writer);
+        self.ledger.grants[grant].token = token;
+        self.ledger.grants[grant].is_replicated = run.awaits_replica;
+        self.check_token(grant, first_seen)?;
+        self.check_room(grant)?;
+        self.check_not_stored(grant)?;
+        self.check_turn(run, writer)
+    }
+
+    pub fn check_foreign_grant(&mut self, owner: &str, kind: Kind, until: Time) -> Checked<usize> {
+        let grant = self.add_grant(0, owner, Some(kind), "");
+        self.ledger.grants[grant].taken_until = until;
+        self.check_room(grant).map(|()| grant)
+    }
+
+    fn add_grant(&mut self, name: usize, owner: &str, kind: Option<Kind>, writer: &str) -> usize {
+        self.ledger.grants.push(Grant {
+            name,
+            owner: owner.into(),
+            token: 0,
+            kind,
+            writer: writer.into(),
+            granted_at: self.now,
+            forgotten_at: None,
+            is_replicated: false,
+            taken_until: 0,
+            ends_by: None,
+        });
+        self.ledger.grants.len() - 1
+    }
+
+    /// Holders who enter together may claim in any order, and a replica may bring back a hand-off. Otherwise a
+    /// token is larger than all before it.
+    fn check_token(&self, index: usize, (earlier_grants, generation): (usize, u64)) -> Checked {
+        let grant = &self.ledger.grants[index];
+        for (other_index, other) in self.ledger.grants[..index].iter().enumerate() {
+            let is_before = other_index < earlier_grants
+                || (generation == self.redis.generation && !may_share(grant, other));
+            let is_lower = other.name == grant.name && is_before && grant.token <= other.token;
+            require!(!is_lower, RisingTokens, "token {} follows {}", grant.token, other.token);
+        }
+        Ok(())
+    }
+
+    /// Requires that a grant fits beside all those that are in use.
+    pub(super) fn check_room(&mut self, index: usize) -> Checked {
+        let name = self.ledger.grants[index].name;
+        let mut permits_out = 0;
+        for other_index in 0..self.ledger.grants.len() {
+            let other = &self.ledger.grants[other_index];
+            if other.name != name || (other_index != index && !self.is_in_use(other_index)?) {
+                continue;
+            }
+            let (grant, other) = (&self.ledger.grants[index], &self.ledger.grants[other_index]);
+            if grant.forgotten_at.is_some() || other.forgotten_at.is_some() {
+                if other_index != index && !may_share(grant, other) {
+                    self.tally.count("overlaps within the stated limits");
+                }
+                continue;
+            }
+            if let Some(Kind::Semaphore { count, .. }) = other.kind {
+                permits_out += count;
+            }
+            let fits = other_index == index || may_share(grant, other);
+            require!(fits, OneHolder, "{} got in beside {}", grant.owner, other.owner);
+        }
+        require!(permits_out <= self.plan.permits, OneHolder, "{permits_out} permits are out");
+        Ok(())
+    }
+
+    /// A running process must have been signalled; a paused one need only say no when it is asked.
+    fn is_in_use(&mut self, grant: usize) -> Checked<bool> {
+        for job in 0..self.jobs.len() {
+            let holder = &self.jobs[job];
+            let client = &self.clients[holder.client];
+            if holder.state != State::Holding
+                || holder.is_told
+                || client.is_dead
+                || !holder.grants.contains(&grant)
+            {
+                continue;
+            }
+            if !client.is_frozen(self.now) || self.reports_held(job)? {
+                return Ok(true);
+            }
+        }
+        Ok(self.now < self.ledger.grants[grant].taken_until)
+    }
+
+    fn check_count(&mut self, run: &Run<'_>) -> Checked {
+        if matches!(run.family, "lock" | "rw") {
+            let count = self.read_number(&["HGET", run.keys[0], &field_of(run.owner(), run.kind())]);
+            let nested =
+                self.jobs.iter().filter(|job| job.client == run.flight.client && job.order.parent.is_some());
+            let most = 1 + nested.count() as i64;
+            require!((1..=most).contains(&count), Nesting, "{} has a count of {count}", run.owner());
+        }
+        Ok(())
+    }
+
+    fn check_release(&mut self, run: &Run<'_>) -> Checked {
+        self.ledger.owner(run.owner()).released_on = Some(self.redis.generation);
+        self.ledger.waiters.retain(|waiter| waiter.owner != run.owner());
+        if run.family == "once" {
+            return self.check_store(run);
+        }
+        let remains = self.read_number(&["HEXISTS", run.keys[0], &field_of(run.owner(), run.kind())]) == 1;
+        // As in Redisson, the field of a reader whose lease has ended may stay, and counts for nothing.
+        let remains = remains
+            && (run.kind() != Some(Kind::Read)
+                || self.read_number(&["EXISTS", &hold_key(run.keys[0], run.owner(), 1)]) == 1);
+        require!(!remains, NothingLeftBehind, "{} holds after its release", run.owner());
+        Ok(())
+    }
+
+    /// Only the first copy of a forced release excuses anything.
+    fn note_forced(&mut self, run: &Run<'_>) {
+        let call = (run.owner().to_owned(), self.redis.generation);
+        if !self.ledger.forced.contains(&call) {
+            self.ledger.forced.push(call);
+            let token: Option<u64> = run.arguments[6].parse().ok();
+            self.ledger.forget(self.now, |grant| {
+                grant.name == run.name && token.is_none_or(|token| token == grant.token)
+            });
+        }
+    }
+}
+
+fn may_share(one: &Grant, other: &Grant) -> bool {
+    match (one.kind, other.kind) {
+        (Some(Kind::Read), Some(Kind::Read))
+        | (Some(Kind::Semaphore { .. }), Some(Kind::Semaphore { .. })) => true,
+        _ => one.writer == other.owner || other.writer == one.owner,
+    }
+}

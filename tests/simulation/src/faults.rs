@@ -1,0 +1,151 @@
+//! What is done to the processes and the servers. The network's own mishaps are in `network.rs`.
+
+use std::time::Duration;
+
+use watchlock_core::Command;
+use watchlock_model::Server;
+
+use crate::jobs::State;
+use crate::plan::{Draw, ONCE, Theme};
+use crate::world::{Event, World};
+use crate::{Checked, MS};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    BlockEventLoop,
+    Close,
+    ForceRelease,
+    FlushScripts,
+    Pause,
+    Kill,
+    Partition,
+    Evict,
+    Restart,
+    StallReplica,
+    Failover,
+    ClockBack,
+}
+
+impl Fault {
+    pub const ALL: [Self; 12] = [
+        Self::BlockEventLoop,
+        Self::Close,
+        Self::ForceRelease,
+        Self::FlushScripts,
+        Self::Pause,
+        Self::Kill,
+        Self::Partition,
+        Self::Evict,
+        Self::Restart,
+        Self::StallReplica,
+        Self::Failover,
+        Self::ClockBack,
+    ];
+
+    /// Whether it leaves every watchdog running and in touch with Redis.
+    pub fn is_gentle(self) -> bool {
+        matches!(self, Self::BlockEventLoop | Self::Close | Self::ForceRelease | Self::FlushScripts)
+    }
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::BlockEventLoop => "fault: event loop blocked",
+            Self::Close => "fault: client closed",
+            Self::ForceRelease => "fault: forced release",
+            Self::FlushScripts => "fault: script cache flushed",
+            Self::Pause => "fault: client paused",
+            Self::Kill => "fault: client killed",
+            Self::Partition => "fault: client cut off",
+            Self::Evict => "fault: key evicted",
+            Self::Restart => "fault: restart without data",
+            Self::StallReplica => "fault: replica stalled",
+            Self::Failover => "fault: failover",
+            Self::ClockBack => "fault: server clock set back",
+        }
+    }
+}
+
+impl World<'_> {
+    pub fn plan_faults(&mut self) {
+        for fault in self.plan.faults.clone() {
+            for _ in 0..self.random.u32(1..=2) {
+                let longest = self.random.pick(&[self.plan.rush, self.plan.timeout, self.plan.calm_at]);
+                let at = self.random.u64(..longest);
+                self.after(at, Event::Fault(fault));
+                if fault == Fault::Failover && self.random.percent(60) {
+                    // A replica is promoted because it has lost touch with the primary, so it lags.
+                    let lag = self.long_outage() / 2;
+                    self.after(at.saturating_sub(lag), Event::Fault(Fault::StallReplica));
+                }
+            }
+        }
+    }
+
+    /// Most often a holder, since that is where a fault does harm.
+    fn victim(&mut self) -> usize {
+        let holder = self.jobs.iter().find(|job| job.state == State::Holding).map(|job| job.client);
+        holder
+            .filter(|_| self.random.percent(60))
+            .unwrap_or(self.random.u8(..self.clients.len() as u8).into())
+    }
+
+    pub fn inflict(&mut self, fault: Fault) -> Checked {
+        let (index, until) = (self.victim(), self.now + self.long_outage());
+        let name = if self.plan.theme == Theme::Once { ONCE } else { 0 };
+        note!(self, "FAULT {fault:?} (c{index}, until {} ms)", until / MS);
+        self.tally.count(fault.label());
+        let client = &mut self.clients[index];
+        match fault {
+            Fault::BlockEventLoop => client.blocked_until = client.blocked_until.max(until),
+            Fault::Pause => {
+                client.paused_until = client.paused_until.max(until);
+                client.trouble(until);
+            }
+            Fault::Kill => client.is_dead = true,
+            Fault::Partition => {
+                client.cut_until = client.cut_until.max(until);
+                self.disconnect(index, until);
+            }
+            Fault::Close | Fault::ForceRelease if client.is_dead || client.is_frozen(self.now) => {}
+            Fault::Close => {
+                client.is_closing = true;
+                let grace = Duration::from_micros(until - self.now);
+                self.with_engine(index, |engine| engine.start(Command::Close(grace), None))?;
+            }
+            Fault::ForceRelease => {
+                let token = self.ledger.grants.last().map(|grant| grant.token).filter(|_| self.random.bool());
+                let spec = self.any_spec(index);
+                self.with_engine(index, |engine| {
+                    engine.start(Command::ForceRelease(spec, token.filter(|_| name != ONCE)), None)
+                })?;
+            }
+            Fault::FlushScripts => self.redis.primary.flush_scripts(),
+            Fault::Evict => {
+                self.write(&["DEL", &self.plan.key(name)]);
+                self.ledger.forget(self.now, |grant| grant.name == name);
+            }
+            Fault::Restart => {
+                self.replace_primary(Server::default());
+                self.ledger.forget(self.now, |_| true);
+            }
+            Fault::StallReplica => {
+                if let Some(replica) = &mut self.redis.replica {
+                    replica.stalled_until = replica.stalled_until.max(until);
+                    replica.is_dropped = self.random.bool();
+                    self.clients.iter_mut().for_each(|client| client.trouble(until));
+                }
+            }
+            Fault::Failover => {
+                if let Some(replica) = &self.redis.replica {
+                    self.replace_primary(replica.server.clone());
+                    self.ledger.fail_over(self.now);
+                }
+            }
+            Fault::ClockBack => {
+                self.redis.set_back += self.random.span(100 * MS);
+                self.ledger.is_order_unknown = true;
+            }
+        }
+        Ok(())
+    }
+}

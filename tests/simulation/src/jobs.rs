@@ -1,0 +1,304 @@
+//! The application: each job acquires, works, perhaps starts nested jobs, and releases; or is cancelled on the way.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use watchlock_core::{
+    Command, Context, Ending, Id, Kind, LockOptions, LockSpec, Notice, OnCrash, OnceOptions, Outcome,
+};
+
+use crate::client::Input;
+use crate::plan::{Draw, NAMES, ONCE, Theme};
+use crate::world::World;
+use crate::{Checked, MS, Time};
+
+/// Longer than any run.
+pub const KEEP: Time = 3_600_000 * MS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Want {
+    Hold(Kind),
+    Once { fingerprint: u8, on_crash: OnCrash },
+}
+
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub want: Want,
+    /// In the caller's order, and perhaps with repeats.
+    pub names: Vec<usize>,
+    pub options: LockOptions,
+    /// The job in whose scope it runs.
+    pub parent: Option<usize>,
+    /// Whether it calls `reenter` on its parent's hold.
+    pub is_alias: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    New,
+    Acquiring,
+    Holding,
+    Releasing(Id),
+    Ended,
+}
+
+pub struct Job {
+    pub client: usize,
+    pub order: Order,
+    pub state: State,
+    /// Of its acquire call, and so of its hold.
+    pub id: Id,
+    pub started: Time,
+    pub has_been_answered: bool,
+    /// Indices into the ledger.
+    pub grants: Vec<usize>,
+    /// The loss signal has fired.
+    pub is_told: bool,
+    pub ending: Option<Ending>,
+    pub was_held_to_the_end: bool,
+}
+
+pub enum Step {
+    Start,
+    Take(Notice),
+    Cancel,
+    Check,
+    Release,
+}
+
+impl World<'_> {
+    pub fn plan_jobs(&mut self) {
+        for _ in 0..self.plan.jobs {
+            let (client, order) = (self.random.u8(..self.clients.len() as u8).into(), self.draw_order());
+            let at = self.random.u64(..self.plan.rush);
+            self.add_job(client, order, at);
+        }
+    }
+
+    fn draw_order(&mut self) -> Order {
+        let (random, timeout, permits) = (&mut self.random, self.plan.timeout, self.plan.permits);
+        let semaphore =
+            Kind::Semaphore { permits, count: random.u32(1..=permits).min(random.u32(1..=permits)) };
+        let (mut names, mut options) = (vec![0], LockOptions::default());
+        let want = match self.plan.theme {
+            Theme::Lock => Want::Hold(Kind::Lock),
+            Theme::LockAll => {
+                names = (0..random.u32(1..=4)).map(|_| random.pick(&[0, 1, 2])).collect();
+                Want::Hold(Kind::Lock)
+            }
+            Theme::ReadWrite => Want::Hold(random.pick(&[Kind::Read, Kind::Read, Kind::Write])),
+            Theme::Semaphore => Want::Hold(semaphore),
+            Theme::Mixed => Want::Hold(random.pick(&[Kind::Lock, Kind::Read, Kind::Write, semaphore])),
+            Theme::Once => {
+                names = vec![ONCE];
+                let on_crash = random.pick(&[OnCrash::Fail, OnCrash::Retry]);
+                Want::Once { fingerprint: random.percent(10).into(), on_crash }
+            }
+        };
+        let mut sometimes = |chance, least: Time, span: Time| {
+            random.percent(chance).then(|| Duration::from_millis((least + random.span(span)) / MS))
+        };
+        options.wait = sometimes(10, 0, 0).or(sometimes(20, MS, timeout));
+        if names == [ONCE] {
+            return Order { want, names, options, parent: None, is_alias: false };
+        }
+        options.lease = sometimes(20, 50 * MS, timeout);
+        options.max_hold = sometimes(10, 50 * MS, 2 * timeout).filter(|_| options.lease.is_none());
+        let limit = options.lease.or(options.max_hold).unwrap_or(Duration::MAX);
+        options.min_hold = sometimes(10, MS, timeout).map(|time| time.min(limit));
+        Order { want, names, options, parent: None, is_alias: false }
+    }
+
+    fn add_job(&mut self, client: usize, order: Order, delay: Time) {
+        self.tell(client, delay, Input::Job(self.jobs.len(), Step::Start));
+        self.jobs.push(Job {
+            client,
+            order,
+            state: State::New,
+            id: 0,
+            started: 0,
+            has_been_answered: false,
+            grants: Vec::new(),
+            is_told: false,
+            ending: None,
+            was_held_to_the_end: false,
+        });
+    }
+
+    fn spec(&self, client: usize, order: &Order) -> Arc<LockSpec> {
+        let config = self.clients[client].engine.config();
+        let names: Vec<_> = order.names.iter().map(|name| NAMES[*name]).collect();
+        let spec = match order.want {
+            Want::Hold(kind) => LockSpec::new(config, kind, &names, &order.options),
+            Want::Once { fingerprint, on_crash } => {
+                let (fingerprint, keep) = (Some(vec![fingerprint]), Some(Duration::from_micros(KEEP)));
+                let wait = order.options.wait;
+                LockSpec::once(
+                    config,
+                    names[0],
+                    &OnceOptions { fingerprint, keep, wait, on_crash, watchdog_timeout: None },
+                )
+            }
+        };
+        spec.expect("valid options")
+    }
+
+    pub fn any_spec(&mut self, client: usize) -> Arc<LockSpec> {
+        let order = self.draw_order();
+        self.spec(client, &order)
+    }
+
+    pub fn ancestors(&self, job: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.jobs[job].order.parent, |parent| self.jobs[*parent].order.parent)
+    }
+
+    fn later(&mut self, job: usize, delay: Time, step: Step) {
+        self.tell(self.jobs[job].client, delay, Input::Job(job, step));
+    }
+
+    /// The engine has put a notice in a job's mailbox, where it lies for a moment.
+    pub fn post(&mut self, job: usize, notice: Notice) -> Checked {
+        note!(self, "job {job} is sent {notice:?}");
+        match &notice {
+            Notice::Lost(_, error) => return self.check_loss(job, error),
+            Notice::Finished(id, result) if *id == self.jobs[job].id => self.check_answer(job, result)?,
+            Notice::Finished(..) => {}
+        }
+        let delay = self.random.u64(..MS / 2);
+        if self.random.percent(3) {
+            self.later(job, 0, Step::Cancel);
+        }
+        self.later(job, delay, Step::Take(notice));
+        Ok(())
+    }
+
+    pub fn step_job(&mut self, job: usize, step: Step) -> Checked {
+        let Job { client, id, state, .. } = self.jobs[job];
+        match (step, state) {
+            (Step::Start, _) => self.start(job)?,
+            (Step::Take(notice), State::Acquiring) => self.take(job, notice)?,
+            (Step::Take(Notice::Finished(_, result)), State::Releasing(_)) => {
+                self.jobs[job].state = State::Ended;
+                self.check_released(job, &result)?;
+            }
+            (Step::Cancel, State::Acquiring) => self.cancel(job, id)?,
+            (Step::Cancel, State::Releasing(call)) => self.cancel(job, call)?,
+            (Step::Check, State::Holding) => {
+                self.check_hold(job)?;
+                if self.plan.theme != Theme::Once && self.random.percent(15) {
+                    let spec = self.any_spec(client);
+                    self.with_engine(client, |engine| engine.start(Command::Status(spec), None))?;
+                }
+            }
+            (Step::Release, State::Holding) => self.release(job)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, job: usize) -> Checked {
+        let Job { client, ref order, .. } = self.jobs[job];
+        note!(self, "job {job} starts on c{client}: {order:?}");
+        let mut scopes: Vec<_> = self.ancestors(job).map(|parent| self.jobs[parent].id).collect();
+        scopes.reverse();
+        let outer = scopes.last().copied().filter(|_| order.is_alias);
+        let context =
+            Context { scopes, task: job as u64 + 1, is_scope: self.random.bool(), ..Context::new(Some(job)) };
+        let command = match outer {
+            Some(outer) => Command::Reenter(outer, context),
+            None => Command::Acquire(self.spec(client, order), context),
+        };
+        (self.jobs[job].state, self.jobs[job].started) = (State::Acquiring, self.now);
+        self.jobs[job].id = self.with_engine(client, |engine| engine.start(command, Some(job)))?;
+        if self.random.percent(15) {
+            let delay = self.random.span(self.plan.timeout);
+            self.later(job, delay, Step::Cancel);
+        }
+        Ok(())
+    }
+
+    fn cancel(&mut self, job: usize, call: Id) -> Checked {
+        note!(self, "job {job} is cancelled");
+        self.tally.count("calls cancelled");
+        self.jobs[job].state = State::Ended;
+        self.with_engine(self.jobs[job].client, |engine| engine.abandon(call))
+    }
+
+    fn take(&mut self, job: usize, notice: Notice) -> Checked {
+        match self.with_engine(self.jobs[job].client, |engine| engine.accept(notice))? {
+            Some(Notice::Finished(_, Ok(Outcome::Held(held)))) => {
+                note!(self, "job {job} holds {held:?}");
+                self.jobs[job].state = State::Holding;
+                self.check_new_hold(job, &held)?;
+                self.work(job);
+            }
+            Some(Notice::Finished(_, result)) => {
+                self.jobs[job].state = State::Ended;
+                self.check_no_hold(job, &result)?;
+            }
+            _ => self.tally.count("holds that ran out in the mailbox"),
+        }
+        Ok(())
+    }
+
+    fn work(&mut self, job: usize) {
+        let timeout = self.plan.timeout;
+        let length = if self.random.percent(20) {
+            self.random.u64(timeout / 2..timeout * 2)
+        } else {
+            self.random.span(timeout / 3)
+        };
+        let check_at = self.random.u64(..=length);
+        self.later(job, check_at, Step::Check);
+        self.later(job, length, Step::Release);
+
+        let Job { client, ref order, .. } = self.jobs[job];
+        let (Want::Hold(kind), order) = (order.want, order.clone()) else { return };
+        while !order.is_alias && self.jobs.len() < 2 * self.plan.jobs && self.random.percent(25) {
+            let kind = if kind == Kind::Write && self.random.bool() { Kind::Read } else { kind };
+            let is_alias = Want::Hold(kind) == order.want && self.random.percent(25);
+            let options = if is_alias { order.options.clone() } else { self.draw_order().options };
+            let child = Order {
+                want: Want::Hold(kind),
+                names: order.names.clone(),
+                options,
+                parent: Some(job),
+                is_alias,
+            };
+            // Some start just as the scope ends, or after it.
+            let early = self.random.u64(..=length);
+            let at = self.random.pick(&[0, early, length.saturating_sub(MS / 4), length + MS]);
+            self.add_job(client, child, at);
+        }
+    }
+
+    fn release(&mut self, job: usize) -> Checked {
+        let Job { client, id, .. } = self.jobs[job];
+        let ending = match self.random.u32(..10) {
+            0..4 => Ending::Returned(job.to_string()),
+            4..8 => Ending::Raised,
+            8 => Ending::Unstorable("not JSON".into()),
+            _ => Ending::Interrupted,
+        };
+        self.jobs[job].was_held_to_the_end = self.check_hold(job)?;
+        note!(self, "job {job} releases: {ending:?}");
+        self.jobs[job].ending = Some(ending.clone());
+        let call =
+            self.with_engine(client, |engine| engine.start(Command::Release(id, ending), Some(job)))?;
+        self.jobs[job].state = State::Releasing(call);
+        if self.random.percent(5) {
+            let delay = self.latency();
+            self.later(job, delay, Step::Cancel);
+        }
+        Ok(())
+    }
+
+    pub fn is_unfinished(&self, job: &Job) -> bool {
+        job.state != State::Ended && !self.clients[job.client].is_dead
+    }
+
+    pub fn unfinished_jobs(&self) -> String {
+        let unfinished = self.jobs.iter().enumerate().filter(|(_, job)| self.is_unfinished(job));
+        format!("{:?}", unfinished.map(|(index, job)| (index, job.state)).collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,176 @@
+//! What lies between the clients and Redis. Nothing keeps its order, as if each request had its own connection.
+
+use watchlock_core::{Failure, Reply, Request, RequestId};
+
+use crate::client::Input;
+use crate::plan::Draw;
+use crate::world::{Event, World};
+use crate::{MS, Time};
+
+/// A request has to arrive within the 10 s of a tombstone.
+const LONGEST_DELAY: Time = 4000 * MS;
+
+#[derive(Clone)]
+pub struct Flight {
+    pub client: usize,
+    pub request: Request,
+    /// The network made this copy, so the engine does not know of it.
+    pub is_duplicate: bool,
+    /// Whether its connection still stands.
+    pub is_awaited: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mishap {
+    Lost,
+    Delayed,
+    Repeated,
+    /// The sender is told that the connection broke, but the request gets there in the end.
+    Orphaned,
+}
+
+impl World<'_> {
+    pub fn latency(&mut self) -> Time {
+        self.random.u64(20..MS)
+    }
+
+    pub fn outage(&mut self) -> Time {
+        self.random.span((self.plan.timeout * 2).min(LONGEST_DELAY))
+    }
+
+    /// Half of these are about as long as a lease, or longer.
+    pub fn long_outage(&mut self) -> Time {
+        let timeout = self.plan.timeout;
+        if self.random.bool() { self.outage() } else { self.random.u64(timeout / 2..timeout * 3 / 2) }
+    }
+
+    fn mishap(&mut self, client: usize) -> Option<Mishap> {
+        use Mishap::{Delayed, Lost, Orphaned, Repeated};
+
+        if self.now < self.clients[client].cut_until {
+            return Some(self.random.pick(&[Lost, Delayed, Orphaned]));
+        }
+        let strikes = self.now < self.plan.calm_at && self.random.percent(self.plan.mishaps);
+        strikes.then(|| self.random.pick(&[Lost, Lost, Delayed, Delayed, Repeated, Orphaned]))
+    }
+
+    /// How long a held-up packet takes.
+    fn delay(&mut self, client: usize) -> Time {
+        let delay = self.outage().max(self.time_until(self.clients[client].cut_until)) + self.latency();
+        self.clients[client].trouble(self.now + delay);
+        delay
+    }
+
+    pub fn send(&mut self, client: usize, request: Request) {
+        self.ledger.note_sent(&request);
+        let mut flight = Flight { client, request, is_duplicate: false, is_awaited: true };
+        let (id, mut delay) = (flight.request.id, self.latency());
+        note!(self, "c{client} sends #{id}: {:?}", flight.request.script);
+        match self.mishap(client) {
+            None => {}
+            Some(Mishap::Lost) => {
+                self.tally.count("network: request lost");
+                return self.break_connection(client, id);
+            }
+            Some(Mishap::Delayed) => {
+                self.tally.count("network: request delayed");
+                delay = self.delay(client);
+            }
+            Some(Mishap::Repeated) => {
+                self.tally.count("network: request repeated");
+                let (copy, delay) = (Flight { is_duplicate: true, ..flight.clone() }, self.delay(client));
+                self.after(delay, Event::Arrive(Box::new(Flight { is_awaited: false, ..copy })));
+            }
+            Some(Mishap::Orphaned) => {
+                self.tally.count("network: request outlives its connection");
+                self.break_connection(client, id);
+                (flight.is_awaited, delay) = (false, self.delay(client));
+            }
+        }
+        self.after(delay, Event::Arrive(Box::new(flight)));
+    }
+
+    pub fn answer(&mut self, flight: &Flight, result: Result<Reply, Failure>) {
+        if !flight.is_awaited {
+            return;
+        }
+        let (client, id, mut delay) = (flight.client, flight.request.id, self.latency());
+        match self.mishap(client) {
+            None => {}
+            Some(Mishap::Lost | Mishap::Orphaned) => {
+                self.tally.count("network: reply lost");
+                return self.break_connection(client, id);
+            }
+            Some(Mishap::Delayed) => {
+                self.tally.count("network: reply delayed");
+                delay = self.delay(client);
+            }
+            Some(Mishap::Repeated) => {
+                self.tally.count("network: reply repeated");
+                let later = delay + self.outage();
+                self.tell(client, later, Input::Reply(id, result.clone()));
+            }
+        }
+        self.tell(client, delay, Input::Reply(id, result));
+    }
+
+    /// The client learns, soon or after a long silence, that no reply will come.
+    pub fn break_connection(&mut self, index: usize, request: RequestId) {
+        let client = &mut self.clients[index];
+        // One loss now and then is no excuse for anything.
+        if client.last_dropped.replace(self.now).is_some_and(|last| self.now < last + 2 * client.timeout) {
+            client.trouble(self.now);
+        }
+        let delay = self.outage();
+        self.tell(index, delay, Input::Reply(request, Err(Failure::unanswered("connection reset"))));
+    }
+
+    pub fn start_listening(&mut self, index: usize, channel: String) {
+        let ready_at = self.clients[index].cut_until.max(self.redis.down_until);
+        if self.now < ready_at {
+            return self.after(ready_at - self.now, Event::Subscribe(index, channel));
+        }
+        let wanted = self.clients[index].channels.iter_mut().find(|(other, _)| *other == channel);
+        if let Some((_, is_listening)) = wanted.filter(|_| self.plan.has_pubsub) {
+            *is_listening = true;
+            let delay = self.latency();
+            self.tell(index, delay, Input::Subscribed(channel));
+        }
+    }
+
+    /// Drops a client's connections until `until`, when it makes new ones.
+    pub fn disconnect(&mut self, index: usize, until: Time) {
+        self.clients[index].trouble(until);
+        self.clients[index].channels.iter_mut().for_each(|(_, is_listening)| *is_listening = false);
+        let delay = self.time_until(until) + self.latency();
+        for (channel, _) in self.clients[index].channels.clone() {
+            self.after(delay, Event::Subscribe(index, channel));
+        }
+        self.tell(index, delay, Input::Reconnected);
+    }
+
+    pub fn broadcast(&mut self) {
+        for message in self.redis.primary.take_messages() {
+            for index in 0..self.clients.len() {
+                let channels = &self.clients[index].channels;
+                if !channels
+                    .iter()
+                    .any(|(channel, is_listening)| *is_listening && *channel == message.channel)
+                {
+                    continue;
+                }
+                let (prompt, stale) = (self.latency(), self.outage());
+                let (what, delays) = match self.mishap(index) {
+                    None => ("network: message", vec![prompt]),
+                    Some(Mishap::Lost | Mishap::Orphaned) => ("network: message lost", vec![]),
+                    Some(Mishap::Delayed) => ("network: message stale", vec![stale]),
+                    Some(Mishap::Repeated) => ("network: message repeated", vec![prompt, stale]),
+                };
+                self.tally.count(what);
+                for delay in delays {
+                    self.tell(index, delay, Input::Message(message.channel.clone(), message.payload.clone()));
+                }
+            }
+        }
+    }
+}

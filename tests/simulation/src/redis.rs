@@ -1,0 +1,204 @@
+//! The primary and its replica.
+
+use watchlock_core::{Acknowledged, Failure, Reply};
+use watchlock_model::{Server, Value};
+
+use crate::check::Run;
+use crate::network::Flight;
+use crate::plan::{Draw, Plan};
+use crate::world::{Event, World};
+use crate::{Call, Checked, MS, Time};
+
+/// The server's clock at the start of a run.
+const ORIGIN: u64 = 1_800_000_000_000_000;
+
+pub struct Redis {
+    pub primary: Server,
+    /// Goes up whenever the primary is replaced, by a restart or a failover.
+    pub generation: u64,
+    pub down_until: Time,
+    /// How far the clock has been set back, in all.
+    pub set_back: Time,
+    pub replica: Option<Replica>,
+    waits: Vec<Wait>,
+}
+
+#[derive(Default)]
+pub struct Replica {
+    /// The primary as it was when the replica last caught up.
+    pub server: Server,
+    pub stalled_until: Time,
+    /// Whether the primary stops counting it while it is stalled.
+    pub is_dropped: bool,
+    is_catching_up: bool,
+}
+
+/// A reply that `WAIT` is holding back.
+struct Wait {
+    serial: u64,
+    flight: Flight,
+    text: String,
+    required: u32,
+}
+
+impl Redis {
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            primary: Server::default(),
+            generation: 0,
+            down_until: 0,
+            set_back: 0,
+            replica: plan.has_replica.then(Replica::default),
+            waits: Vec::new(),
+        }
+    }
+}
+
+impl World<'_> {
+    pub fn server_time(&self) -> u64 {
+        ORIGIN + self.now - self.redis.set_back
+    }
+
+    /// Runs a command that only looks.
+    pub fn read(&mut self, command: &[&str]) -> Value {
+        self.redis.primary.call(self.server_time(), command).unwrap_or(Value::Nil)
+    }
+
+    pub fn read_text(&mut self, command: &[&str]) -> Option<String> {
+        if let Value::Text(text) = self.read(command) { Some(text) } else { None }
+    }
+
+    pub fn read_number(&mut self, command: &[&str]) -> i64 {
+        match self.read(command) {
+            Value::Integer(number) => number,
+            Value::Text(text) => text.parse().unwrap_or(0),
+            _ => 0,
+        }
+    }
+
+    pub fn read_list(&mut self, command: &[&str]) -> Vec<String> {
+        let Value::List(items) = self.read(command) else { return Vec::new() };
+        items
+            .into_iter()
+            .filter_map(|item| if let Value::Text(text) = item { Some(text) } else { None })
+            .collect()
+    }
+
+    pub fn write(&mut self, command: &[&str]) {
+        note!(self, "redis runs {}", command.join(" "));
+        if let Some(recording) = &mut self.recording {
+            recording
+                .calls
+                .push((self.now, Call::Command(command.iter().map(|&word| word.into()).collect())));
+        }
+        self.read(command);
+        self.spread();
+    }
+
+    pub fn arrive(&mut self, flight: Flight) -> Checked {
+        if self.now < self.redis.down_until {
+            self.answer(&flight, Err(Failure::unsent("connection refused")));
+            return Ok(());
+        }
+        let (request, now) = (&flight.request, self.server_time());
+        let (script, primary) = (request.script, &mut self.redis.primary);
+        let eval =
+            |server: &mut Server| server.eval(now, script.sha1(), request.key_count(), request.words());
+        let mut result = eval(primary);
+        if result.as_ref().is_err_and(|error| error.starts_with("NOSCRIPT")) {
+            if self.random.percent(50) {
+                // The transport's second try takes a round trip, in which others may overtake it.
+                let delay = self.latency() + self.latency();
+                self.after(delay, Event::Arrive(Box::new(flight)));
+                self.redis.primary.load(script.sha1(), script.source());
+                return Ok(());
+            }
+            primary.load(script.sha1(), script.source());
+            result = eval(primary);
+        }
+        let words: Vec<_> = request.words().collect();
+        let (keys, arguments) = words.split_at(request.key_count());
+        note!(self, "redis runs #{} {script:?} {} {arguments:?}: {result:?}", request.id, keys[0]);
+        if let Some(recording) = &mut self.recording {
+            recording.calls.push((self.now, Call::Script(request.clone())));
+        }
+        self.tally.count("scripts run");
+        require!(matches!(result, Ok(Value::Text(_))), NoCrash, "{script:?} gave {result:?}");
+        let Ok(Value::Text(text)) = result else { return Ok(()) };
+
+        let is_counted = |replica: &Replica| !replica.is_dropped || replica.stalled_until <= self.now;
+        let replicas = self.redis.replica.as_ref().is_some_and(is_counted).into();
+        let required = request.ack.map_or(0, |ack| ack.required(self.redis.generation, replicas));
+        self.check_run(&Run::new(&flight, &self.keys, keys, arguments, &text, required > 0))?;
+        self.spread();
+        match request.ack.filter(|_| required > 0) {
+            None => self.answer(&flight, Ok(text.into())),
+            Some(ack) => {
+                let serial = self.next_serial();
+                self.after(ack.timeout.as_micros() as Time, Event::WaitEnds(serial));
+                self.redis.waits.push(Wait { serial, flight, text, required });
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends what the primary has just done to its subscribers and its replica.
+    fn spread(&mut self) {
+        self.broadcast();
+        if self
+            .redis
+            .replica
+            .as_mut()
+            .is_some_and(|replica| !std::mem::replace(&mut replica.is_catching_up, true))
+        {
+            let lag = self.random.u64(50..2 * MS);
+            self.after(lag, Event::Replicate);
+        }
+    }
+
+    pub fn replicate(&mut self) {
+        let Some(replica) = &mut self.redis.replica else { return };
+        if self.now < replica.stalled_until {
+            let delay = replica.stalled_until - self.now;
+            return self.after(delay, Event::Replicate);
+        }
+        replica.server = self.redis.primary.clone();
+        replica.is_catching_up = false;
+        for wait in std::mem::take(&mut self.redis.waits) {
+            self.acknowledge(wait, 1);
+        }
+    }
+
+    pub fn end_wait(&mut self, serial: u64) {
+        if let Some(index) = self.redis.waits.iter().position(|wait| wait.serial == serial) {
+            self.tally.count("replica: no acknowledgement in time");
+            let wait = self.redis.waits.remove(index);
+            self.acknowledge(wait, 0);
+        }
+    }
+
+    fn acknowledge(&mut self, Wait { flight, text, required, .. }: Wait, count: u32) {
+        let acknowledged = Some(Acknowledged { primary: self.redis.generation, required, count });
+        self.answer(&flight, Ok(Reply { text, acknowledged }));
+    }
+
+    /// Puts `server` in the primary's place after a short outage, with a new replica that has yet to connect.
+    pub fn replace_primary(&mut self, mut server: Server) {
+        server.flush_scripts();
+        let down_until = self.redis.down_until.max(self.now + MS + self.random.span(self.plan.timeout));
+        let stalled_until = down_until + self.outage();
+        if let Some(replica) = &mut self.redis.replica {
+            *replica =
+                Replica { server: server.clone(), stalled_until, is_dropped: true, is_catching_up: false };
+        }
+        self.redis.primary = server;
+        self.redis.generation += 1;
+        self.redis.down_until = down_until;
+        for wait in std::mem::take(&mut self.redis.waits) {
+            self.answer(&wait.flight, Err(Failure::unanswered("connection reset")));
+        }
+        for client in 0..self.clients.len() {
+            self.disconnect(client, down_until);
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! The simulation itself: that it replays, and that its runs reach what they are meant to.
+
+use watchlock_simulation::{Tally, replay, run};
+
+#[test]
+fn a_seed_replays_exactly() {
+    let traces: Vec<_> = (0..20).map(|seed| replay(seed).1.trace).collect();
+    for (seed, trace) in traces.iter().enumerate().rev() {
+        assert!(trace.len() > 1);
+        assert_eq!(&replay(seed as u64).1.trace, trace, "seed {seed}");
+    }
+}
+
+#[test]
+fn runs_reach_the_rare_outcomes() {
+    let mut tally = Tally::default();
+    for seed in 0..400 {
+        assert_eq!(run(seed, &mut tally), Ok(()), "seed {seed}");
+    }
+    for outcome in [
+        "calls cancelled",
+        "fault: failover",
+        "grants to Redisson",
+        "holds lost: not renewed",
+        "holds lost: removed",
+        "network: message stale",
+        "once: later attempts",
+        "once: outcome unknown",
+        "overlaps within the stated limits",
+        "pairs of nested holds",
+        "replica: no acknowledgement in time",
+    ] {
+        assert!(tally.0.contains_key(outcome), "{outcome}");
+    }
+}
