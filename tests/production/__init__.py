@@ -1,0 +1,1 @@
+"""Cluster, Sentinel, TLS and restricted servers, all real."""

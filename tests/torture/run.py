@@ -1,0 +1,162 @@
+"""One topology under torture."""
+
+import contextlib
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from harness import RedisServer, eventually
+from harness.server import HOST, ROOT
+from production.topologies import Cluster, Sentinel
+
+from .faults import LOCK
+from .history import EVERY_WORKER_WITHIN, History, violations
+from .network import Network
+from .store import Store
+
+_WORKERS = Path(__file__).with_name("workers")
+_COMMANDS = {
+    "rust": [ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/watchlock-torture"],
+    "node": ["node", _WORKERS / "worker.mjs"],
+    "python": [sys.executable, _WORKERS / "worker.py"],
+}
+# Watchdog timeouts. A hold with the first does not outlive a failover; one with the second does.
+_TIMEOUTS = (2, 8)
+
+
+class Single(RedisServer):
+    def url_through(self, relay):
+        return f"redis://{HOST}:{relay(self.port)}"
+
+    def primary_of(self, _name):
+        return self
+
+    def wait_until_whole(self):
+        self.admin.ping()
+
+
+TOPOLOGIES = {
+    "single": Single,
+    "sentinel": lambda: Sentinel(down_after=2.5),
+    "cluster": lambda: Cluster(node_timeout=2.5),
+}
+
+
+class Worker:
+    def __init__(self, run, language, timeout):
+        self.name, self.timeout = f"{language}-{timeout}s", timeout
+        servers = run.servers
+        ends = [*getattr(servers, "servers", [servers]), *getattr(servers, "sentinels", [])]
+        self.network = Network([server.port for server in ends])
+        arguments = [servers.url_through(self.network.relay), str(timeout), self.name, run.journal]
+        self._command = [*_COMMANDS[language], *arguments, *run.store.psql]
+        self._log = run.log
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, stderr=self._log)
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def close(self):
+        self.kill()
+        self.network.close()
+
+
+class Run:
+    """Leaves its journal at `stem`.journal, and the workers' warnings at `stem`.log."""
+
+    def __init__(self, topology, checks_tokens, seed, stem):
+        self.topology, self.checks_tokens = topology, checks_tokens
+        self.random = random.Random(seed)
+        self.journal = stem.with_suffix(".journal")
+        self.history = History()
+
+    def torture(self, faults, goes_on):
+        """Strikes with each fault in turn, shuffled, for as long as `goes_on(seconds so far)`."""
+        with contextlib.ExitStack() as stack:
+            self.journal.write_text("")
+            self._unread, self._reader = "", stack.enter_context(self.journal.open())
+            self.log = stack.enter_context(self.journal.with_suffix(".log").open("w"))
+            self.store = stack.enter_context(Store(self.checks_tokens))
+            self.servers = stack.enter_context(TOPOLOGIES[self.topology]())
+            self.workers = [
+                stack.enter_context(contextlib.closing(Worker(self, language, timeout)))
+                for language in _COMMANDS
+                for timeout in _TIMEOUTS
+            ]
+            self._wait(lambda: len({t.worker for t in self.history.turns}) == len(self.workers))
+
+            began, deck = time.monotonic(), []
+            while goes_on(time.monotonic() - began):
+                deck = deck or self.random.sample(faults, len(faults))
+                deck.pop()(self)
+                self._wait(self._has_everyone_written)
+                self.servers.wait_until_whole()
+            self.seconds = time.monotonic() - began
+
+            for worker in self.workers:
+                worker.kill()
+            self._catch_up()
+            self.balance, self.accepted = self.store.contents()
+        names = [worker.name for worker in self.workers]
+        self.violations = list(violations(self.history, self.balance, self.accepted, names))
+        return self
+
+    def primary(self):
+        return self.servers.primary_of(LOCK)
+
+    @contextlib.contextmanager
+    def fault(self, name, victim="-"):
+        self._record(f"fault {victim} {name}")
+        yield
+        self._record(f"healed {victim} {name}")
+
+    def wait_for_long_turn(self):
+        """The worker that has just begun one."""
+
+        def holder():
+            turn = self.history.turns[-1]
+            is_long = not turn.outcome and 0.3 < turn.last_heard.at - turn.entered.at < 1.5
+            return is_long and next(w for w in self.workers if w.name == turn.worker)
+
+        return self._wait(holder, timeout=120)
+
+    def freeze_a_holder(self):
+        """Stops a worker between its read and its write."""
+        worker = self.wait_for_long_turn()
+        worker.freeze()
+        return worker
+
+    def _has_everyone_written(self):
+        return len(self.history.first_writes(self.history.faults[-1])) == len(self.workers)
+
+    def _wait(self, condition, timeout=EVERY_WORKER_WITHIN):
+        def is_met():
+            ended = [worker.name for worker in self.workers if worker.process.poll() is not None]
+            assert not ended, f"{ended} crashed: see {self.log.name}"
+            self._catch_up()
+            return condition()
+
+        return eventually(is_met, timeout, f"progress in {self.journal}")
+
+    def _record(self, line):
+        with self.journal.open("a") as journal:
+            journal.write(f"{line} {time.time()}\n")
+
+    def _catch_up(self):
+        *lines, self._unread = (self._unread + self._reader.read()).split("\n")
+        for line in lines:
+            self.history.add(line)
