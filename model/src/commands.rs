@@ -37,11 +37,11 @@ pub(crate) fn run(keyspace: &mut Keyspace, command: &[&str]) -> Reply {
             }
             Ok(count(entry.is_some().into()))
         }
-        // Nobody listens to the model itself, and it is not a Cluster.
         ["PUBLISH", channel, payload] => {
             keyspace.published.push(Message { channel: channel.into(), payload: payload.into() });
-            Ok(count(0))
+            Ok(count(keyspace.listeners.get(channel).copied().unwrap_or(0)))
         }
+        // The model is not a Cluster, so nobody listens this way.
         ["SPUBLISH", _, _] => Ok(count(0)),
         _ => Err(unknown(command.first().unwrap_or(&""))),
     }

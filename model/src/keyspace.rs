@@ -42,6 +42,7 @@ pub(crate) struct Keyspace {
     size_after_sweep: usize,
     pub now_micros: u64,
     pub published: Vec<Message>,
+    pub listeners: FxHashMap<String, usize>,
 }
 
 impl Keyspace {

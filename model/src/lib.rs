@@ -76,6 +76,11 @@ impl Server {
         self.scripts.clear();
     }
 
+    /// Sets how many listeners `PUBLISH` reports for a channel. Until then it reports none.
+    pub fn set_listeners(&mut self, channel: &str, count: usize) {
+        self.keyspace.listeners.insert(channel.into(), count);
+    }
+
     /// Takes the messages published since the last call. Delivering them is the caller's business.
     pub fn take_messages(&mut self) -> Vec<Message> {
         std::mem::take(&mut self.keyspace.published)

@@ -81,7 +81,7 @@ pub enum Link {
 #[derive(Default)]
 pub struct Rig {
     engines: Vec<Engine<Wire>>,
-    server: Server,
+    pub server: Server,
     now: Instant,
     results: HashMap<Call, Result<Outcome, Error>>,
     losses: HashMap<Call, Error>,

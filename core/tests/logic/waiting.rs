@@ -67,6 +67,20 @@ fn a_chain_of_hand_offs_pauses_for_other_libraries() {
 }
 
 #[test]
+fn the_pause_is_longer_while_redisson_is_waiting() {
+    let mut rig = Rig::new();
+    rig.server.set_listeners("redisson_lock__channel:{a}", 1);
+    let calls = [A, B, C].map(|client| rig.lock(client));
+    rig.release(calls[0]);
+    rig.sleep(250);
+    rig.release(calls[1]);
+    rig.sleep(99);
+    assert!(!rig.has_key("a"));
+    rig.sleep(2);
+    assert!(rig.is_held(calls[2]));
+}
+
+#[test]
 fn a_string_is_waited_for_and_other_data_is_refused_untouched() {
     let mut rig = Rig::new();
     rig.redis(&["SET", "a", "theirs", "PX", "2500"]);

@@ -40,6 +40,8 @@ pub struct Plan {
     pub has_replica: bool,
     pub waits_for_replica: bool,
     pub has_redisson: bool,
+    /// Whether it shows as a subscriber, for which hand-offs pause longer.
+    pub redisson_listens: bool,
 }
 
 impl Plan {
@@ -72,6 +74,7 @@ impl Plan {
             has_replica,
             waits_for_replica: random.percent(80),
             has_redisson: !matches!(theme, Semaphore | Once) && random.percent(30),
+            redisson_listens: random.bool(),
         }
     }
 

@@ -17,6 +17,11 @@ pub struct Redisson {
 
 impl World<'_> {
     pub fn plan_redisson(&mut self) {
+        if self.plan.has_redisson && self.plan.redisson_listens {
+            for kind in [Kind::Lock, Kind::Write] {
+                self.redis.primary.set_listeners(&channel(kind, &self.keys[0]), 1);
+            }
+        }
         for thread in 0..if self.plan.has_redisson { 3 } else { 0 } {
             let is_read_write = self.plan.theme == Theme::ReadWrite;
             let kind = if is_read_write { self.random.pick(&[Kind::Read, Kind::Write]) } else { Kind::Lock };
@@ -90,10 +95,14 @@ impl World<'_> {
                 return self.write(&["PEXPIRE", key, &longest.to_string()]);
             }
         }
-        let stem = if *kind == Kind::Lock { "redisson_lock__channel" } else { "redisson_rwlock" };
         self.write(&["DEL", key]);
-        self.write(&["PUBLISH", &format!("{stem}:{{{key}}}"), if *kind == Kind::Write { "1" } else { "0" }]);
+        self.write(&["PUBLISH", &channel(*kind, key), if *kind == Kind::Write { "1" } else { "0" }]);
     }
+}
+
+fn channel(kind: Kind, key: &str) -> String {
+    let stem = if kind == Kind::Lock { "redisson_lock__channel" } else { "redisson_rwlock" };
+    format!("{stem}:{{{key}}}")
 }
 
 pub fn hold_key(key: &str, owner: &str, number: u32) -> String {

@@ -9,6 +9,9 @@ use crate::{Checked, MS};
 /// A waiter that could enter at this many probes in a row has slept through its turn.
 pub const PATIENCE: u32 = 3;
 
+/// The probes that the 100 ms pause for a waiting Redisson takes.
+const LONG_PAUSE: u32 = 4;
+
 pub struct Waiter {
     pub owner: String,
     name: usize,
@@ -80,13 +83,19 @@ impl World<'_> {
 
     pub(super) fn check_wakefulness(&mut self) -> Checked {
         self.drop_lapsed_waiters();
+        let pause = if self.plan.has_redisson && self.plan.redisson_listens { LONG_PAUSE } else { 0 };
         for index in 0..self.ledger.waiters.len() {
             let (ahead, waiter) = (&self.ledger.waiters[..index], &self.ledger.waiters[index]);
             let is_first = !ahead.iter().any(|other| other.name == waiter.name);
             let could_enter = is_first && self.could_enter(index);
             let waiter = &mut self.ledger.waiters[index];
             waiter.missed_turns = if could_enter { waiter.missed_turns + 1 } else { 0 };
-            require!(waiter.missed_turns < PATIENCE, Progress, "{} is asleep, and could enter", waiter.owner);
+            require!(
+                waiter.missed_turns < PATIENCE + pause,
+                Progress,
+                "{} is asleep, and could enter",
+                waiter.owner
+            );
         }
         Ok(())
     }
