@@ -1,23 +1,43 @@
 BUILD += build-node build-wasm
+TEST += test-node test-wasm
 LINT += lint-node
 
 NODE_BIN := node_modules/.bin
 BUILD_JS := node bindings-node/scripts/build.mjs --dev
+# Without scripts, since this package's own would make a release build.
+NPM_CI := npm ci --ignore-scripts --no-audit --no-fund
+RUNTIMES := tests/wasm/runtimes
 
-.PHONY: build-node build-wasm lint-node
+.PHONY: build-js build-node build-wasm wasm-size test-node test-wasm lint-node
 
-# Without its scripts, since this package's own would make a release build.
 node_modules/.installed: package-lock.json
-	npm ci --ignore-scripts --no-audit --no-fund
+	$(NPM_CI)
 	@touch $@
 
-build-node: node_modules/.installed
-	$(BUILD_JS) js native
+$(RUNTIMES)/node_modules/.installed: $(RUNTIMES)/package-lock.json
+	@echo "Installing Deno, Bun and workerd into $(RUNTIMES)"
+	cd $(RUNTIMES) && $(NPM_CI)
+	@touch $@
 
-build-wasm: node_modules/.installed
-	$(BUILD_JS) js wasm
+build-js: node_modules/.installed
+	$(BUILD_JS) js
+
+build-node: build-js
+	$(BUILD_JS) native
+
+build-wasm: build-js
+	$(BUILD_JS) wasm
+
+wasm-size: build-wasm
+	node bindings-node/scripts/wasm-report.mjs
+
+test-node: redis build-node build-wasm
+	node --test --test-concurrency=3 --test-timeout=180000 bindings-node/test/*.test.mjs
+
+test-wasm: setup build-python wasm-size $(RUNTIMES)/node_modules/.installed
+	$(PYTEST) -n 4 tests/wasm
 
 lint-node: node_modules/.installed
 	$(NODE_BIN)/tsc --project bindings-node --noEmit
 	$(NODE_BIN)/eslint --max-warnings 0 .
-	$(NODE_BIN)/prettier --check bindings-node eslint.config.mjs
+	$(NODE_BIN)/prettier --check bindings-node examples/node tests/wasm/programs eslint.config.mjs

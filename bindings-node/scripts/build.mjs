@@ -1,5 +1,4 @@
 // Builds the npm package: `build.mjs [--dev] [js] [native] [wasm]`, or all three if none is named.
-// With CARGO_BUILD_TARGET set, WATCHLOCK_ADDON_PLATFORM names that platform, as in `linux-arm64-musl`.
 
 import { execFileSync, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
@@ -61,8 +60,7 @@ const steps = {
   native() {
     const profile = values.dev ? "dev" : "release";
     const library = cargoBuild("watchlock_node", "--package=watchlock-node", `--profile=${profile}`);
-    const platform = process.env.WATCHLOCK_ADDON_PLATFORM;
-    const name = platform ? `watchlock.${platform}.node` : require("../dist/native/platform.js").addonName();
+    const name = require("../dist/native/platform.js").addonName();
     install(library, path.join(home, "addons", name));
   },
 

@@ -39,7 +39,14 @@ const methodNames: Check<string[]> = (name, value) =>
     ? value.map((method) => text(name, method).toUpperCase())
     : refuse(name, value, "a list of method names");
 
-const OPTIONS = { scope: callback, methods: methodNames, required: flag, keep: duration, onCrash, bodyLimit: count };
+const OPTIONS = {
+  scope: callback,
+  methods: methodNames,
+  required: flag,
+  keep: duration,
+  onCrash,
+  bodyLimit: count,
+};
 
 const UNCHECKED = problem(503, "The request was not run, as its key could not be checked.");
 const PROBLEMS: Partial<Record<WatchlockError["code"], Stored>> = {
@@ -112,7 +119,9 @@ export function idempotent<Request extends IncomingMessage>(
 /** Hashed, as it may be a credential, and must not run into the key. */
 function ownerOf(scope: unknown): string {
   if (typeof scope !== "string" || scope === "" || !scope.isWellFormed()) {
-    throw new InvalidArgument(`scope must give a string that is not empty (it gave one of type ${typeof scope})`);
+    throw new InvalidArgument(
+      `scope must give a string that is not empty (it gave one of type ${typeof scope})`,
+    );
   }
   return createHash("sha256").update(scope).digest("hex");
 }

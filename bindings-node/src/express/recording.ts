@@ -45,7 +45,10 @@ export function record(response: ServerResponse): Promise<Stored> {
     }
 
     /** A call that throws has sent nothing, and the error handler's response follows. */
-    function watch(method: "writeHead" | "write" | "end", watcher: (args: unknown[], pass: () => unknown) => unknown): void {
+    function watch(
+      method: "writeHead" | "write" | "end",
+      watcher: (args: unknown[], pass: () => unknown) => unknown,
+    ): void {
       const original = response[method].bind(response) as (...args: unknown[]) => unknown;
       const watched = (...args: unknown[]): unknown => {
         const before = { head, size, count: chunks.length };
@@ -93,11 +96,17 @@ export function record(response: ServerResponse): Promise<Stored> {
 }
 
 /** `given` is what `writeHead` was passed: an object, a list of pairs or a flat list. */
-function headOf(response: ServerResponse, status = response.statusCode, given?: unknown): Omit<Stored, "body"> {
+function headOf(
+  response: ServerResponse,
+  status = response.statusCode,
+  given?: unknown,
+): Omit<Stored, "body"> {
   let pairs = Object.entries((given ?? {}) as OutgoingHttpHeaders) as unknown[][];
   if (Array.isArray(given)) {
     const isFlat = !Array.isArray(given[0]);
-    pairs = isFlat ? given.flatMap((_, at) => (at % 2 ? [] : [given.slice(at, at + 2)])) : (given as unknown[][]);
+    pairs = isFlat
+      ? given.flatMap((_, at) => (at % 2 ? [] : [given.slice(at, at + 2)]))
+      : (given as unknown[][]);
   }
   const all = new Map<string, unknown>(Object.entries(response.getHeaders()));
   for (const [name, value] of pairs) all.set(String(name).toLowerCase(), value);

@@ -43,7 +43,9 @@ function parsedBody({ body }: Request): Uint8Array {
   if (body === undefined) {
     throw new InvalidArgument("the request's body was read before idempotent(), and req.body was not set");
   }
-  return body instanceof Uint8Array ? body : Buffer.from(typeof body === "string" ? body : JSON.stringify(body));
+  return body instanceof Uint8Array
+    ? body
+    : Buffer.from(typeof body === "string" ? body : JSON.stringify(body));
 }
 
 /** Reads the body and puts it back, for whatever parses it later. */

@@ -1,0 +1,256 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { request } from "node:http";
+import { PassThrough } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import { test } from "node:test";
+import { gunzipSync } from "node:zlib";
+
+import compression from "compression";
+import express from "express";
+import { Client } from "watchlock";
+import { idempotent } from "watchlock/express";
+
+import { BUILDS, eventually, startRedis, unique, watchWarnings } from "./support.mjs";
+
+/** Serves `handler` behind the middleware, and counts its runs. */
+async function serve(t, handler, { before = [], after = [], client, ...options } = {}) {
+  client ??= new Client(`memory://${unique()}`, { unavailableAfter: 200 });
+  const service = { runs: 0, client };
+  const app = express().set("env", "test");
+  const middleware = idempotent(client, { scope: (req) => req.get("User") ?? "ada", ...options });
+  app.use(...before, middleware, ...after, (req, res) => (service.runs++, handler(req, res)));
+  const server = app.listen(0, "127.0.0.1");
+  await once(server, "listening");
+  t.after(() => (server.close().closeAllConnections(), client.close({ grace: 0 })));
+
+  service.open = ({ key = "k", method = "POST", path = "/", headers } = {}) => {
+    const all = {
+      "Content-Type": "application/json",
+      ...(key !== null && { "Idempotency-Key": key }),
+      ...headers,
+    };
+    const { port } = server.address();
+    return request({ host: "127.0.0.1", port, method, path, headers: all }).on("error", () => {});
+  };
+  service.send = async ({ body, ...rest } = {}) => {
+    const [response] = await once(service.open(rest).end(body), "response");
+    const bytes = await buffer(response);
+    return { status: response.statusCode, headers: response.headers, bytes, text: `${bytes}` };
+  };
+  /** Sends once no run is in progress. */
+  service.retry = (options) => eventually(() => client.stats().held === 0).then(() => service.send(options));
+  return service;
+}
+
+function assertProblem({ status, headers, text }, expected, detail = /./) {
+  assert.deepEqual([status, JSON.parse(text).status], [expected, expected]);
+  assert.equal(headers["content-type"], "application/problem+json");
+  assert.match(JSON.parse(text).detail, detail);
+}
+
+const echo = (req, res) => res.json({ body: req.body ?? null, id: unique() });
+
+test("a retry gets the status, the body and the content headers, and nothing private", async (t) => {
+  const { url } = await startRedis();
+  for (const makeClient of Object.values(BUILDS)) {
+    const handler = (req, res) =>
+      res
+        .status(201)
+        .location("/orders/1")
+        .cookie("session", "s")
+        .set("X-Trace", "1")
+        .send(Buffer.of(0, 255));
+    const service = await serve(t, handler, { client: makeClient(url, { prefix: unique() }) });
+    const [first, second] = [await service.send(), await service.retry({ key: '"k"' })];
+    assert.deepEqual([second.status, second.bytes, service.runs], [201, Buffer.of(0, 255), 1]);
+    for (const name of ["content-type", "content-length", "etag", "location"]) {
+      assert.equal(second.headers[name], first.headers[name] ?? assert.fail(name));
+    }
+    const marks = ({ headers }) =>
+      ["set-cookie", "x-trace", "idempotent-replayed"].filter((name) => headers[name]);
+    assert.deepEqual([marks(first), marks(second)], [["set-cookie", "x-trace"], ["idempotent-replayed"]]);
+  }
+});
+
+test("headers given to writeHead are stored, in each of its forms", async (t) => {
+  for (const args of [[{ Location: "/a" }], ["Made", ["Location", "/a", "Set-Cookie", "s=1"]]]) {
+    const service = await serve(t, (req, res) => res.writeHead(201, ...args).end("6869", "hex"));
+    await service.send();
+    const { status, headers, text } = await service.retry();
+    assert.deepEqual([status, headers.location, headers["set-cookie"], text], [201, "/a", undefined, "hi"]);
+  }
+});
+
+test("each scope has its own keys, and a bad scope runs nothing", async (t) => {
+  const service = await serve(t, echo);
+  const texts = [await service.send({ key: "b:c", headers: { User: "a" } })];
+  texts.push(await service.send({ key: "c", headers: { User: "a:b" } }));
+  texts.push(await service.send({ key: "c", headers: { User: "a" } }));
+  assert.equal(new Set(texts.map(({ text }) => text)).size, 3);
+
+  for (const scope of [() => undefined, () => "", () => Promise.reject()]) {
+    const anonymous = await serve(t, echo, { scope });
+    assert.deepEqual([(await anonymous.send()).status, anonymous.runs], [500, 0]);
+  }
+});
+
+for (const place of ["before", "after"]) {
+  test(`with the parser ${place} it, another request under the key gets 422, and a large one 413`, async (t) => {
+    const parser = express.json({ limit: "1mb" });
+    const service = await serve(t, echo, { [place]: [parser], bodyLimit: 300_000 });
+    const body = JSON.stringify(["x".repeat(200_000)]);
+    const first = await service.send({ body });
+    assert.deepEqual(JSON.parse(first.text).body, JSON.parse(body));
+    assert.equal((await service.retry({ body })).text, first.text);
+    for (const change of [{ body: "[2]" }, { path: "/b" }, { path: "/?q" }, { method: "PATCH" }]) {
+      assertProblem(await service.send({ body, ...change }), 422);
+    }
+    for (const headers of [{}, { "Transfer-Encoding": "chunked" }]) {
+      assertProblem(await service.send({ key: "large", headers, body: `[${body},${body}]` }), 413);
+    }
+    assert.equal(service.runs, 1);
+  });
+
+  test(`with compression ${place} it, the replay can be decoded`, async (t) => {
+    const text = "x".repeat(5000);
+    const service = await serve(t, (req, res) => res.send(text), { [place]: [compression()] });
+    const options = { headers: { "Accept-Encoding": "gzip" } };
+    for (const { headers, bytes } of [await service.send(options), await service.retry(options)]) {
+      assert.deepEqual([headers["content-encoding"], `${gunzipSync(bytes)}`], ["gzip", text]);
+    }
+  });
+}
+
+test("a handler may read the body as a stream, even an empty one", async (t) => {
+  const service = await serve(t, (req, res) => req.pipe(res));
+  for (const headers of [{}, { "Transfer-Encoding": "chunked" }]) {
+    for (const body of ["", "abc"])
+      assert.equal((await service.send({ key: unique(), headers, body })).text, body);
+  }
+  const slow = service.open();
+  slow.flushHeaders();
+  await eventually(() => slow.socket?.bytesWritten);
+  const [response] = await once(slow.end(), "response");
+  assert.equal((await buffer(response)).length, 0);
+});
+
+test("a bad key gets 400, and requests that are not covered pass through", async (t) => {
+  const service = await serve(t, echo);
+  for (const key of ["", '""', '"open', "two words", "é", ["a", "b"], "k".repeat(256)]) {
+    assertProblem(await service.send({ key }), 400);
+  }
+  assert.equal(service.runs, 0);
+  for (const options of [{ key: null }, { key: null }, { method: "PUT" }, { method: "PUT" }])
+    await service.send(options);
+  for (const key of ["k".repeat(255), '"a \\"quoted\\" key"']) await service.send({ key });
+  assert.equal(service.runs, 6);
+
+  const strict = await serve(t, echo, { required: true, methods: ["put"] });
+  assertProblem(await strict.send({ key: null, method: "PUT" }), 400, /needs/);
+  assert.equal((await strict.send({ key: null })).status, 200);
+});
+
+test("bad options are refused when the middleware is made", () => {
+  const [client, scope] = [new Client("memory://"), () => "ada"];
+  const cases = [
+    {},
+    { scope, keep: 0 },
+    { scope, methods: "POST" },
+    { scope, onCrash: "no" },
+    { scope, wait: 1 },
+  ];
+  for (const options of cases) assert.throws(() => idempotent(client, options), { code: "INVALID_ARGUMENT" });
+  assert.throws(() => idempotent({ scope }), /client/);
+});
+
+test("with Redis down the answer is 503, and the handler does not run", async (t) => {
+  const [service, warnings] = [await serve(t, echo), watchWarnings(t)];
+  service.client.testing.setOutage(true);
+  assertProblem(await service.send(), 503);
+  assert.deepEqual([service.runs, warnings.length], [0, 1]);
+  service.client.testing.setOutage(false);
+});
+
+const FAILURES = {
+  "a 5xx": [502, (req, res) => res.sendStatus(502)],
+  "an exception": [500, async () => assert.fail("after the effect")],
+  "a bad call of end": [500, (req, res) => res.end(42)],
+};
+
+for (const [failure, [status, handler]] of Object.entries(FAILURES)) {
+  test(`${failure} is replayed, and never run again`, async (t) => {
+    const service = await serve(t, handler, { onCrash: "retry" });
+    const [first, second] = [await service.send(), await service.retry()];
+    assert.deepEqual(
+      [first.status, second.status, second.text, service.runs],
+      [status, status, first.text, 1],
+    );
+  });
+}
+
+test("an exception in the middle of a response is never run again", async (t) => {
+  const service = await serve(t, (req, res) => (res.write("half"), assert.fail("midway")), {
+    onCrash: "retry",
+  });
+  await assert.rejects(service.send());
+  assertProblem(await service.retry(), 500, /broken off/);
+  assert.equal(service.runs, 1);
+});
+
+test("a stream is passed on as it comes, and stored whole although its client left", async (t) => {
+  const service = await serve(t, async (req, res) => {
+    res.write("one ");
+    await once(res, "close");
+    assertProblem(await service.send(), 409);
+    if (!res.write("two ")) await once(res, "drain");
+    res.end("three");
+  });
+  const [response] = await once(service.open().end(), "response");
+  assert.equal(`${await once(response, "data")}`, "one ");
+  response.destroy();
+  assert.deepEqual([(await service.retry()).text, service.runs], ["one two three", 1]);
+});
+
+test("a client that leaves before the response gets it on its retry", async (t) => {
+  const service = await serve(t, (req, res) => once(res, "close").then(() => res.json("charged")));
+  const first = service.open().end();
+  await eventually(() => service.runs);
+  first.destroy();
+  assert.deepEqual([(await service.retry()).text, service.runs], ['"charged"', 1]);
+});
+
+test("a pipe whose client left does not stay in progress", async (t) => {
+  const source = new PassThrough();
+  const service = await serve(t, (req, res) => (source.write("one"), source.pipe(res)));
+  const [response] = await once(service.open().end(), "response");
+  response.destroy();
+  assertProblem(await service.retry(), 500, /broken off/);
+});
+
+test("a client that leaves before the handler has begun leaves no record", async (t) => {
+  let hasArrived = false;
+  const scope = (req) =>
+    hasArrived ? "ada" : ((hasArrived = true), once(req.socket, "close").then(() => "ada"));
+  const service = await serve(t, echo, { scope, after: [express.json()] });
+  const first = service.open().end("[1]");
+  await eventually(() => hasArrived);
+  first.destroy();
+  await eventually(() => service.client.stats().released);
+  assert.deepEqual(JSON.parse((await service.retry({ body: "[1]" })).text).body, [1]);
+});
+
+test("an oversized response reaches the first caller whole, and is not run again", async (t) => {
+  for (const [size, isStored] of [
+    [780_000, true],
+    [790_000, false],
+    [3_000_000, false],
+  ]) {
+    const service = await serve(t, (req, res) => res.send(Buffer.alloc(size)));
+    assert.equal((await service.send()).bytes.length, size);
+    const retry = await service.retry();
+    if (isStored) assert.equal(retry.bytes.length, size);
+    else assertProblem(retry, 500, /too large/);
+    assert.equal(service.runs, 1);
+  }
+});
