@@ -1,8 +1,7 @@
 //! How the watchdog wakes Python without the GIL.
 
-use std::io;
 #[cfg(unix)]
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::TcpStream;
 #[cfg(unix)]
 use std::os::{fd::AsRawFd, unix::net::UnixStream};
@@ -104,11 +103,11 @@ impl Bell {
 #[pymethods]
 impl Bell {
     /// A descriptor that is readable while the bell is rung.
-    fn fileno(&self) -> io::Result<i32> {
+    fn fileno(&self) -> PyResult<i32> {
         #[cfg(unix)]
         return Ok(self.reader()?.as_raw_fd());
         #[cfg(not(unix))]
-        Err(io::ErrorKind::Unsupported.into())
+        Err(pyo3::exceptions::PyNotImplementedError::new_err("a bell has no descriptor on this platform"))
     }
 
     /// Waits without the GIL, silences the bell, and says whether it was rung.

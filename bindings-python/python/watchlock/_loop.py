@@ -32,7 +32,7 @@ class LoopPort:
         try:
             self._port = Port(host, has_fast_path=True)
             self._bell_descriptor = self._watch(self._port.bell.fileno(), is_line=False)
-        except (NotImplementedError, OSError):
+        except NotImplementedError:
             # Windows, or any other loop that cannot watch a descriptor.
             self._port = Port(host, has_fast_path=False)
             arguments = (self._port.bell,)
