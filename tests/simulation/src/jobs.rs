@@ -125,7 +125,7 @@ impl World<'_> {
         });
     }
 
-    fn spec(&self, client: usize, order: &Order) -> Arc<LockSpec> {
+    pub fn spec(&self, client: usize, order: &Order) -> Arc<LockSpec> {
         let config = self.clients[client].engine.config();
         let names: Vec<_> = order.names.iter().map(|name| NAMES[*name]).collect();
         let spec = match order.want {

@@ -6,7 +6,7 @@ use watchlock_core::{Error, Held, Kind, LossReason, Outcome};
 
 use super::field_of;
 use crate::jobs::{Job, State, Want};
-use crate::plan::Theme;
+use crate::plan::{NAMES, Theme};
 use crate::world::World;
 use crate::{Checked, MS, Time};
 
@@ -19,10 +19,11 @@ fn true_time(time: Duration) -> (Time, Time) {
 impl World<'_> {
     pub fn check_new_hold(&mut self, job: usize, held: &Held) -> Checked {
         self.tally.count("holds");
-        let mut names = self.jobs[job].order.names.clone();
-        names.sort_unstable();
-        names.dedup();
-        require!(names.len() == held.tokens.len(), OneHolder, "job {job} has not all of its names");
+        let Job { client, ref order, .. } = self.jobs[job];
+        let index_of = |name: &str| NAMES.iter().position(|other| *other == name);
+        let names: Vec<_> = self.spec(client, order).names().filter_map(index_of).collect();
+        let has_all = names.len() == held.tokens.len() && order.names.iter().all(|name| names.contains(name));
+        require!(has_all, OneHolder, "job {job} has not all of its names");
         for (name, token) in names.into_iter().zip(&held.tokens) {
             let grant =
                 self.ledger.grants.iter().position(|grant| grant.name == name && grant.token == *token);
