@@ -42,16 +42,23 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("backend", option.backends.split(","))
 
 
+def pytest_report_header():
+    return f"left out: {NO_MEMORY_IN_WASM}"
+
+
+def _setting(item):
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    return params.get("binding"), params.get("backend")
+
+
 def pytest_collection_modifyitems(config, items):
+    items[:] = [item for item in items if _setting(item) != ("wasm", "memory")]
     # The long runs start first, so that they overlap with the rest.
     items.sort(key=lambda item: not item.get_closest_marker("timeout"))
     for item in items:
-        params = item.callspec.params if hasattr(item, "callspec") else {}
-        binding = params.get("binding")
+        binding, _ = _setting(item)
         if reason := EXCEPTIONS.get(binding, {}).get(item.originalname):
             item.add_marker(pytest.mark.skip(f"{binding}: {reason}"))
-        elif (binding, params.get("backend")) == ("wasm", "memory"):
-            item.add_marker(pytest.mark.skip(NO_MEMORY_IN_WASM))
         elif "proxy" in item.fixturenames and config.option.topology != SINGLE_SERVER:
             item.add_marker(pytest.mark.skip("the fault proxy stands before a single server"))
 
@@ -133,10 +140,15 @@ def connect(worker, url):
 @pytest.fixture
 def spawn(server):
     """Makes a client in a new process, which the test may block, freeze or kill."""
+
+    def spawn(binding, **options):
+        client = workers.enter_context(Worker(binding)).client(server.url, **options)
+        # A cold process is slow to connect, which would come out of its first lease.
+        client.ping()
+        return client
+
     with contextlib.ExitStack() as workers:
-        yield lambda binding, **options: workers.enter_context(Worker(binding)).client(
-            server.url, **options
-        )
+        yield spawn
 
 
 @pytest.fixture

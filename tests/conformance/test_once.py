@@ -66,9 +66,9 @@ def test_a_retry_waits_for_the_first_run_or_is_told_that_it_is_in_progress(conne
 def test_a_thousand_waiters_are_served_together(connect, name):
     runner, client = connect().start_once(name).entered(), connect()
     waiters = []
-    while len(waiters) < 1000:
+    for total in range(50, 1001, 50):
         waiters += [client.start_once(name) for _ in range(50)]
-        eventually(lambda: client.stats()["waiting"] == len(waiters))
+        eventually(lambda total=total: client.stats()["waiting"] == total)
     runner.leave("shared")
     for waiter in waiters:
         assert_replayed(waiter, "shared")

@@ -26,7 +26,8 @@ def test_permits_are_counted(connect, name):
 
 @pytest.mark.parametrize("ending", ["released", "killed"])
 def test_a_waiter_gets_the_permits_that_come_back(connect, spawn, binding, name, ending):
-    hold = spawn(binding, watchdog_timeout=TIMEOUT).semaphore(name, 3, count=3).acquire()
+    lease = 30 if ending == "released" else TIMEOUT
+    hold = spawn(binding, watchdog_timeout=lease).semaphore(name, 3, count=3).acquire()
     waiter = queue_up(connect().semaphore(name, 3, count=2, wait=30))
     hold.release() if ending == "released" else hold.worker.kill()
     assert waiter.result().held
