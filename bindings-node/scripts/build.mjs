@@ -58,8 +58,9 @@ const steps = {
   },
 
   native() {
-    const profile = values.dev ? "dev" : "release";
-    const library = cargoBuild("watchlock_node", "--package=watchlock-node", `--profile=${profile}`);
+    // The whole workspace has other features than one package, and a developer has built that already.
+    const selection = values.dev ? [] : ["--package=watchlock-node", "--release"];
+    const library = cargoBuild("watchlock_node", ...selection);
     const name = require("../dist/native/platform.js").addonName();
     install(library, path.join(home, "addons", name));
   },

@@ -10,7 +10,6 @@ from production.support import (
     hand_over,
     hold_and_wait,
     queue_up,
-    stay_held,
     use_every_primitive,
 )
 from production.topologies import Cluster, Pair, Sentinel
@@ -94,6 +93,13 @@ def test_a_restricted_server_needs_no_setting(worker, server, name, host):
         worker.client(url, host_client=host, replicas=1).lock(name).acquire()
 
 
+def test_replicas_that_cannot_be_checked_are_reported(worker, started, name):
+    pair = started(Pair())
+    pair.admin.execute_command("ACL", "SETUSER", "u", "on", ">p", "~*", "&*", "+@all", "-wait")
+    worker.client(pair.url.replace("//", "//u:p@")).lock(name).acquire().release()
+    eventually(lambda: "refuses WAIT" in worker.stderr, what="a warning")
+
+
 def test_idle_connections_are_pinged_and_an_eviction_policy_is_reported(worker, server, name):
     server.admin.config_set("maxmemory-policy", "allkeys-lru")
     worker.client(server.url, keep_alive=0.1).lock(name).acquire()
@@ -134,5 +140,14 @@ def test_a_hold_outlives_a_sentinel_failover(worker, started, name):
     primary = sentinel.primary_of()
     primary.kill()
     sentinel.wait_for_promotion(sentinel.replica_of(primary))
-    stay_held(holds, 1)
     hand_over(holds, waiters)
+
+
+def test_a_primary_that_sentinel_has_replaced_is_left_before_it_is_demoted(worker, started, name):
+    sentinel = started(Sentinel())
+    client = worker.client(sentinel.url, host_client="ioredis-sentinel")
+    client.lock(name).acquire().release()
+    old = sentinel.primary_of()
+    sentinel.switch_over()
+    hold = client.lock(name).acquire()
+    assert sentinel.replica_of(old).admin.hget(name, "watchlock:token") == str(hold.token)

@@ -36,7 +36,7 @@ export class Requests {
   /** A small number for each primary that has been seen. */
   readonly #primaries = new Map<string, number>();
   #demotions = 0;
-  #hasWarnedOfEviction = false;
+  readonly #warnings = new Set<string>();
 
   /** `onAnswer` is called after the engine has been given replies. */
   constructor(
@@ -79,13 +79,13 @@ export class Requests {
     } catch (error) {
       return this.#fail(jobs, "unsent", messageOf(error));
     }
-    this.#warnOfEviction(facts?.evictionPolicy);
+    if (facts) this.#warnOfRisks(facts);
 
     const primary = facts ? this.#primaryOf(server, facts) : 0;
     const batches: Batch[] = [];
     for (const job of jobs) {
       const { isWatchdog } = job;
-      const required = this.engine.required(job.id, primary, facts?.replicas ?? 0);
+      const required = this.engine.required(job.id, primary, facts?.allowsWait ? facts.replicas : 0);
       const batch = batches.find((each) => each.isWatchdog === isWatchdog && each.required === required);
       if (!batch?.jobs.push(job)) batches.push({ isWatchdog, required, jobs: [job] });
     }
@@ -173,13 +173,24 @@ export class Requests {
     return number;
   }
 
-  #warnOfEviction(policy = "noeviction"): void {
-    if (policy === "noeviction" || this.#hasWarnedOfEviction) return;
-    this.#hasWarnedOfEviction = true;
-    warn(
-      `Redis has the eviction policy ${JSON.stringify(policy)}, so it may drop a held lock when memory runs ` +
-        "short; set maxmemory-policy to noeviction",
-    );
+  #warnOfRisks({ evictionPolicy = "noeviction", replicas, allowsWait }: Facts): void {
+    if (evictionPolicy !== "noeviction") {
+      this.#warnOnce(
+        `Redis has the eviction policy ${JSON.stringify(evictionPolicy)}, so it may drop a held lock when ` +
+          "memory runs short; set maxmemory-policy to noeviction",
+      );
+    }
+    if (replicas > 0 && !allowsWait) {
+      this.#warnOnce(
+        "Redis has replicas but refuses WAIT, so a failover may lose a held lock; " +
+          "allow WAIT, or set replicas to 0 to accept that",
+      );
+    }
+  }
+
+  #warnOnce(warning: string): void {
+    if (!this.#warnings.has(warning)) warn(warning);
+    this.#warnings.add(warning);
   }
 
   #fail(jobs: Job[], fate: Fate, cause: string): void {

@@ -32,6 +32,7 @@ export class Server {
   #endedBy: string | undefined;
   #facts: Promise<Facts> | undefined;
   #askedAt = 0;
+  #replicas = 0;
 
   constructor(
     readonly transport: Transport,
@@ -59,7 +60,10 @@ export class Server {
     this.#askedAt = Infinity;
     const probe = this.#probe();
     probe.then(
-      () => {
+      ({ replicas }) => {
+        // The replica may have been promoted, in which case a new connection leads to it.
+        if (replicas < this.#replicas) return this.close("the primary has lost a replica");
+        this.#replicas = replicas;
         this.#facts = probe;
         this.#askedAt = clock.now();
       },
@@ -87,16 +91,21 @@ export class Server {
       if (answer instanceof Error && PASSING.test(answer.message)) throw new Broken("unsent", answer.message);
     }
     const info = answers.filter((answer) => typeof answer === "string").join("\n");
-    const allowsWait = !(answers[1] instanceof Error);
+    const waitError = answers[1] instanceof Error ? answers[1].message : undefined;
+    const isReplica = waitError?.includes("with replica instances") ?? false;
+    const allowsWait = isReplica || waitError === undefined;
 
     // A replica that is still loading cannot acknowledge anything.
     let replicas = info.match(/^slave\d+:.*state=online/gm)?.length ?? 0;
-    if (allowsWait && !/^role:/m.test(info)) {
+    if (isReplica) {
+      // It takes no write until it is promoted, and what is known now says nothing of its replicas then.
+      replicas = 1;
+    } else if (allowsWait && !/^role:/m.test(info)) {
       replicas = Number((await this.send("watchdog", [["WAIT", "1", "20"]]))[0]) || 0;
     }
     return {
       replicationId: /^master_replid:(\w+)/m.exec(info)?.[1] ?? "",
-      replicas: allowsWait ? replicas : 0,
+      replicas,
       allowsWait,
       evictionPolicy: /^maxmemory_policy:(\S+)/m.exec(info)?.[1],
     };
