@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use futures_util::FutureExt;
 use futures_util::future::select_ok;
 use redis::{Value, from_redis_value_ref};
+use tokio::task::spawn_local;
 use watchlock_core::Failure;
 
 use super::Router;
@@ -101,7 +103,7 @@ pub(super) fn parse_redirect(details: &str, asked: &Address) -> Option<(u16, Add
 }
 
 impl Router {
-    pub(super) async fn ask_for_slots(&self) -> Result<Layout, Failure> {
+    pub(super) async fn ask_for_slots(self: &Rc<Self>) -> Result<Layout, Failure> {
         let mut candidates = self.shared.endpoint.seeds.clone();
         let is_known_cluster = self.routes.is_cluster();
         if let Some(Layout::Cluster(slots)) = &*self.routes.layout.borrow() {
@@ -111,7 +113,12 @@ impl Router {
             candidates.rotate_left(first);
             candidates.truncate(NODES_ASKED);
         }
-        let questions = candidates.iter().map(|address| Box::pin(self.ask_node(address, is_known_cluster)));
+        let questions = candidates.into_iter().map(|address| {
+            // A task of its own, so that a slower node's connection is kept rather than dialled each time.
+            let router = self.clone();
+            let answer = spawn_local(async move { router.ask_node(&address, is_known_cluster).await });
+            answer.map(|answer| answer.unwrap_or_else(|error| Err(Failure::unsent(error.to_string()))))
+        });
         Ok(select_ok(questions).await?.0)
     }
 

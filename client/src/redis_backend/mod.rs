@@ -1,9 +1,11 @@
 //! The transport to real servers, on the `redis` crate's connections.
 //!
-//! Requests are routed here rather than by that crate's Cluster and Sentinel clients. Its Cluster client holds up
-//! every request while it refreshes its slot map, so one frozen node delays renewals on all the others; it follows
-//! `ASK` only if it may also resend unasked; and it does not say which primary ran a script, which the rule for
-//! replicas needs. Its Sentinel client believes the first Sentinel that answers, and only when connecting.
+//! Requests are routed here rather than by that crate's Cluster and Sentinel clients (as of 1.8.6). Its Cluster
+//! client holds up every request while it refreshes its slot map, and the refresh waits for each node. With one
+//! node frozen, even a replica, a `MOVED` stalled requests to healthy shards for two or three of its timeouts: 1 to
+//! 1.5 s with timeouts of 500 ms and 4 s with 2 s, against under 20 ms here. It also follows `ASK` only if it may
+//! resend unasked, and does not say which primary ran a script, which the rule for replicas needs. Its Sentinel
+//! client believes the first Sentinel that answers, and only when connecting.
 
 mod batch;
 mod cluster;
