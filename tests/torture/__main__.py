@@ -1,12 +1,12 @@
 """Tortures each topology side by side, with one more run whose store ignores the token."""
 
 import argparse
+import multiprocessing
 import random
 import signal
 import statistics
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 
 from harness.server import ROOT
 
@@ -15,8 +15,14 @@ from .faults import FAULTS
 from .run import TOPOLOGIES, Run
 
 OUTPUT = ROOT / ".tools/torture"
-# Long enough for a round of faults, which has a frozen holder and a restart in it.
-CONTROL_SECONDS = 120
+
+_PROCESSES = multiprocessing.get_context("fork")
+stopped = _PROCESSES.Event()
+
+
+def torture(label, seed, topology, seconds):
+    run = Run(topology, label != "unchecked", f"{seed}{label}", OUTPUT / label)
+    return run.torture(FAULTS[topology], lambda past: past < seconds and not stopped.is_set())
 
 
 def figures(run):
@@ -57,18 +63,16 @@ def main():
     print(f"Torturing for {options.seconds:g} s with seed {options.seed}; journals are in {OUTPUT}")
 
     # A signal lets each run finish its fault and stop its own processes.
-    stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
 
-    def torture(label, topology, seconds):
-        run = Run(topology, label != "unchecked", f"{options.seed}{label}", OUTPUT / label)
-        return run.torture(FAULTS[topology], lambda past: past < seconds and not stopped.is_set())
-
     plans = {name: (name, options.seconds) for name in options.topologies}
-    plans["unchecked"] = ("single", CONTROL_SECONDS)
-    with ThreadPoolExecutor(len(plans)) as pool:
-        futures = {label: pool.submit(torture, label, *plan) for label, plan in plans.items()}
+    # Long enough for a round of faults, which has a frozen holder and a restart in it.
+    plans["unchecked"] = ("single", max(options.seconds, 120))
+    with ProcessPoolExecutor(len(plans), _PROCESSES) as pool:
+        futures = {
+            label: pool.submit(torture, label, options.seed, *plan) for label, plan in plans.items()
+        }
     if stopped.is_set():
         sys.exit("Stopped early.")
     runs = {label: future.result() for label, future in futures.items()}

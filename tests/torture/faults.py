@@ -40,9 +40,9 @@ def kill_waiter(run):
 def partition_holder(run):
     worker = run.wait_for_long_turn()
     with run.fault("partition", worker.name):
-        worker.network.is_open.clear()
+        worker.network.is_blocked = True
         _outlast(worker)
-        worker.network.is_open.set()
+        worker.network.is_blocked = False
 
 
 def cut_connections(run):

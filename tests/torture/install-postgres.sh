@@ -33,4 +33,4 @@ if ! find_initdb; then
     find_initdb || { echo "error: install PostgreSQL 14 or later, and put initdb on PATH" >&2; exit 1; }
 fi
 mkdir -p .tools
-ln -sfn "$(dirname "$initdb")" .tools/postgres
+ln -sfn "$(dirname "$(readlink -f "$initdb")")" .tools/postgres

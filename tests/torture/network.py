@@ -1,9 +1,9 @@
 """One worker's way to every server, which can be slowed, blocked or cut."""
 
+import asyncio
 import contextlib
-import queue
+import functools
 import re
-import socket
 import threading
 import time
 
@@ -12,6 +12,17 @@ from harness.server import HOST
 
 # A port as CLUSTER SLOTS, MOVED, ASK and the Sentinels give it. Every port here has five digits.
 _PORT = re.compile(rb"(?<=[:\n])\d{5}(?=\r\n)")
+
+
+@functools.cache
+def _loop():
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+def _run(coroutine):
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop()).result()
 
 
 class Network:
@@ -23,73 +34,63 @@ class Network:
     def __init__(self, ports):
         #: Seconds added to the way there, and again to the way back.
         self.delay = 0
-        #: While it is clear, nothing gets through.
-        self.is_open = threading.Event()
-        self.is_open.set()
+        #: While it is set, nothing gets through.
+        self.is_blocked = False
         self._relays = {port: free_port() for port in ports}
-        self._sockets = set()
-        self._listeners = [socket.create_server((HOST, relay)) for relay in self._relays.values()]
-        for port, listener in zip(self._relays, self._listeners, strict=True):
-            _spawn(self._accept, listener, port)
+        self._links = set()
+        self._listeners = [
+            _run(asyncio.start_server(functools.partial(self._serve, port), HOST, relay))
+            for port, relay in self._relays.items()
+        ]
 
     def relay(self, port):
         return self._relays.get(port, port)
 
     def cut(self):
-        _shut(*self._sockets.copy())
+        _run(self._cut())
 
     def close(self):
-        self.is_open.set()
-        _shut(*self._listeners)
         for listener in self._listeners:
-            listener.close()
+            _loop().call_soon_threadsafe(listener.close)
         self.cut()
 
-    def _accept(self, listener, port):
-        with contextlib.suppress(OSError):
-            while True:
-                _spawn(self._serve, listener.accept()[0], port)
+    async def _cut(self):
+        for link in self._links:
+            link.cancel()
+        await asyncio.gather(*self._links, return_exceptions=True)
 
-    def _serve(self, client, port):
-        with client, contextlib.suppress(OSError), socket.create_connection((HOST, port)) as server:
-            for end in (client, server):
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._sockets.update((client, server))
-            replies = _spawn(self._carry, server, client, self._rewrite)
-            self._carry(client, server, lambda data: data)
-            replies.join()
-            self._sockets.difference_update((client, server))
+    async def _serve(self, port, from_client, to_client):
+        self._links.add(asyncio.current_task())
+        with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.ExitStack() as end:
+            end.callback(self._links.discard, asyncio.current_task())
+            end.callback(to_client.close)
+            from_server, to_server = await asyncio.open_connection(HOST, port)
+            end.callback(to_server.close)
+            requests, replies = asyncio.Queue(), asyncio.Queue()
+            readers = [self._read(from_client, requests), self._read(from_server, replies)]
+            writers = [
+                self._write(requests, to_server, bytes),
+                self._write(replies, to_client, self._rewrite),
+            ]
+            tasks = [asyncio.create_task(each) for each in writers + readers]
+            for task in tasks:
+                end.callback(task.cancel)
+            await asyncio.wait(tasks[: len(writers)], return_when=asyncio.FIRST_COMPLETED)
+
+    async def _read(self, reader, on_the_way):
+        with contextlib.suppress(OSError):
+            while data := await reader.read(1 << 16):
+                on_the_way.put_nowait((data, time.monotonic() + self.delay))
+        on_the_way.put_nowait((b"", 0))
+
+    async def _write(self, on_the_way, writer, change):
+        while True:
+            data, due = await on_the_way.get()
+            while self.is_blocked or time.monotonic() < due:
+                await asyncio.sleep(0.02)
+            if not data or writer.is_closing():
+                return
+            writer.write(change(data))
 
     def _rewrite(self, data):
         return _PORT.sub(lambda port: b"%05d" % self.relay(int(port[0])), data)
-
-    def _carry(self, source, target, change):
-        on_the_way = queue.SimpleQueue()
-
-        def read():
-            with contextlib.suppress(OSError):
-                while data := source.recv(1 << 16):
-                    on_the_way.put((change(data), time.monotonic() + self.delay))
-            on_the_way.put(None)
-
-        reader = _spawn(read)
-        with contextlib.suppress(OSError):
-            for data, due in iter(on_the_way.get, None):
-                time.sleep(max(0, due - time.monotonic()))
-                self.is_open.wait()
-                target.sendall(data)
-        self.is_open.wait()
-        _shut(source, target)
-        reader.join()
-
-
-def _spawn(function, *arguments):
-    thread = threading.Thread(target=function, args=arguments, daemon=True)
-    thread.start()
-    return thread
-
-
-def _shut(*sockets):
-    for each in sockets:
-        with contextlib.suppress(OSError):
-            each.shutdown(socket.SHUT_RDWR)

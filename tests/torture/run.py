@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness import RedisServer, eventually
@@ -75,6 +76,15 @@ class Worker:
         self.network.close()
 
 
+@dataclass
+class Result:
+    history: History
+    seconds: float
+    balance: int
+    accepted: list
+    violations: list
+
+
 class Run:
     """Leaves its journal at `stem`.journal, and the workers' warnings at `stem`.log."""
 
@@ -105,15 +115,15 @@ class Run:
                 deck.pop()(self)
                 self._wait(self._has_everyone_written)
                 self.servers.wait_until_whole()
-            self.seconds = time.monotonic() - began
+            seconds = time.monotonic() - began
 
             for worker in self.workers:
                 worker.kill()
             self._catch_up()
-            self.balance, self.accepted = self.store.contents()
+            balance, accepted = self.store.contents()
         names = [worker.name for worker in self.workers]
-        self.violations = list(violations(self.history, self.balance, self.accepted, names))
-        return self
+        found = list(violations(self.history, balance, accepted, names))
+        return Result(self.history, seconds, balance, accepted, found)
 
     def primary(self):
         return self.servers.primary_of(LOCK)

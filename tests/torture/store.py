@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -41,7 +40,7 @@ class Store(contextlib.ExitStack):
         quiet = ["-c", "log_min_messages=panic"]
         server = subprocess.Popen([_PROGRAMS / "postgres", *options, *quiet], **how)
         self.callback(server.wait)
-        self.callback(server.send_signal, signal.SIGQUIT)
+        self.callback(server.terminate)
         probe = [*self.psql, "-c", ""]
         eventually(lambda: not subprocess.run(probe, capture_output=True).returncode, 60, "a store")
 

@@ -1,6 +1,6 @@
 """Draws who held the lock, and what went wrong meanwhile, as an SVG."""
 
-WIDTH, LEFT, RIGHT, LANE = 960, 84, 16, 14
+WIDTH, LEFT, RIGHT, LANE = 960, 84, 24, 14
 SECONDS = 100
 
 _STYLE = """
@@ -21,7 +21,7 @@ def draw(histories):
         (0, "held", "holds the lock"),
         (125, "stale", "still in its turn, frozen or told of the loss"),
         (400, "refused", "write refused by the token check"),
-        (630, "fault", "fault, in one lane if it strikes one worker"),
+        (620, "fault", "fault, in one lane if it strikes one worker"),
     ]:
         parts += [_box(kind, LEFT + offset, 12, 11, 11), _text(LEFT + offset + 16, 22, label)]
     for topology, history in histories.items():
@@ -29,7 +29,7 @@ def draw(histories):
         parts += _panel(topology, history, workers, top)
         top += 52 + LANE * len(workers)
     for second in range(0, SECONDS + 1, 10):
-        parts.append(_text(_x(second), top + 6, f"{second} s", 'text-anchor="end"'))
+        parts.append(_text(_x(second), top + 6, f"{second} s", 'text-anchor="middle"'))
     size = f'viewBox="0 0 {WIDTH} {top + 16}" width="{WIDTH}"'
     head = [
         f'<svg xmlns="http://www.w3.org/2000/svg" {size}>',
@@ -64,7 +64,7 @@ def _panel(topology, history, workers, top):
     for turn in (turn for turn in history.turns if is_shown(turn.entered)):
         y = lanes[turn.worker] + 3
         held_until = turn.held_until or turn.entered
-        if turn.last_heard.at - held_until.at > 0.3:
+        if turn.last_heard.at - held_until.at > 0.3 and is_shown(held_until):
             yield span("stale", held_until, turn.last_heard, y + 2, LANE - 10)
         yield span("held", turn.entered, held_until, y, LANE - 6)
         if turn.outcome == "refused" and is_shown(turn.concluded):
