@@ -1,0 +1,58 @@
+TEST += test-production
+
+REDISSON := .tools/redisson
+REDLOCK := tests/production/redlock
+# For `make test-servers`: each name, and the conda-forge package that provides it.
+SERVERS ?= redis-6.2 redis-7 redis-8 valkey
+package-redis-6.2 := redis-server=6.2
+package-redis-7 := redis-server=7
+package-redis-8 := redis-server=8
+package-valkey := valkey-server
+
+HAS_JDK := $(shell javac -version >/dev/null 2>&1 && command -v mvn)
+TOPOLOGIES := Cluster Sentinel
+# The part of the conformance suite that takes every primitive through its whole life.
+ESSENTIALS := $(patsubst %,tests/conformance/test_%.py,every_primitive lock_all once rw_lock semaphore)
+
+.PHONY: test-production test-topologies test-servers redisson torture
+
+# ARGS goes to pytest. The two minute-long runs come first, so that the rest runs beside them.
+test-production: setup workers redisson $(REDLOCK)/node_modules/.installed
+ifdef HAS_JDK
+	$(PYTEST) tests/redisson tests/production tests/torture -n 8 --dist loadgroup $(ARGS)
+else
+	$(PYTEST) tests/production tests/torture -n 6 $(ARGS)
+	@echo "LEFT OUT: the tests against Redisson (tests/redisson), since javac or mvn is missing."
+endif
+
+test-topologies: setup workers
+	for topology in $(TOPOLOGIES); do \
+		$(PYTEST) tests/conformance -n 6 --backends redis --topology production.topologies:$$topology $(ARGS) || exit; \
+	done
+
+test-servers: $(addprefix test-server-,$(SERVERS))
+
+test-server-%: venv workers $(REDLOCK)/node_modules/.installed
+	tests/production/install-server.sh $* $(package-$*)
+	REDIS_SERVER=$(CURDIR)/.tools/servers/$*/bin/redis-server $(PYTEST) tests/conformance -n $(JOBS) --backends redis $(ARGS)
+	REDIS_SERVER=$(CURDIR)/.tools/servers/$*/bin/redis-server $(PYTEST) tests/production -n 6
+
+redisson: $(if $(HAS_JDK),$(REDISSON)/Worker.class)
+
+$(REDISSON)/lib: tests/redisson/pom.xml
+	@echo "Fetching Redisson from Maven Central into $@"
+	rm -rf $@
+	mvn --quiet --batch-mode --file $< -DoutputDirectory=$(CURDIR)/$@ \
+		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+
+$(REDISSON)/Worker.class: tests/redisson/Worker.java $(REDISSON)/lib
+	javac -Xlint:all,-path,-processing,-classfile -Werror -proc:none -cp '$(REDISSON)/lib/*' -d $(REDISSON) $<
+
+$(REDLOCK)/node_modules/.installed: $(REDLOCK)/package-lock.json
+	npm ci --prefix $(REDLOCK) --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+# ARGS goes to tests/torture, as in ARGS="--seconds 60 --topologies cluster".
+torture: setup workers
+	tests/torture/install-postgres.sh
+	PYTHONPATH=tests $(PYTHON) -m torture $(ARGS)

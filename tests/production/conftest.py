@@ -1,0 +1,108 @@
+"""Each test starts its own servers, and faces each fault from all three languages at once."""
+
+import contextlib
+import re
+import subprocess
+import types
+
+import pytest
+
+from harness import Journal, Proxy, RedisServer, Worker, free_port
+
+from .support import LANGUAGES, unique
+from .topologies import Cluster, Pair, Sentinel
+
+
+@pytest.fixture
+def started():
+    """Takes a server, proxy or worker, and ends it after the test."""
+    with contextlib.ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture
+def workers(started):
+    workers = [started(Worker(language)) for language in LANGUAGES]
+    yield workers
+    for worker in workers:
+        print(worker.stderr, end="")
+        assert not re.search("panicked|Traceback|Unhandled", worker.stderr)
+
+
+@pytest.fixture
+def connect(workers):
+    """Makes a client in each language, given a URL or anything that has one."""
+    return lambda to, **options: [w.client(getattr(to, "url", to), **options) for w in workers]
+
+
+@pytest.fixture
+def name():
+    return unique()
+
+
+@pytest.fixture
+def journal(tmp_path):
+    return Journal(tmp_path / "journal")
+
+
+@pytest.fixture
+def server(started):
+    return started(RedisServer())
+
+
+@pytest.fixture
+def proxy(started, server):
+    return started(Proxy(server.port))
+
+
+@pytest.fixture
+def pair(started):
+    return started(Pair())
+
+
+@pytest.fixture
+def sentinel(started):
+    return started(Sentinel())
+
+
+@pytest.fixture
+def cluster(started):
+    return started(Cluster())
+
+
+@pytest.fixture(scope="session")
+def pki(tmp_path_factory):
+    """Two authorities, and a certificate from the first for the server and for a client."""
+    directory = tmp_path_factory.mktemp("pki")
+
+    def issue(name, *options):
+        key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes")
+        files = ("-keyout", f"{name}.key", "-out", f"{name}.crt")
+        command = ["openssl", "req", "-x509", "-subj", f"/CN={name}", *key, *files, *options]
+        subprocess.run(command, cwd=directory, check=True, capture_output=True)
+
+    issue("ca")
+    issue("other-ca")
+    for name in ("server", "client"):
+        issue(
+            name,
+            *("-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"),
+            *("-addext", "subjectAltName=IP:127.0.0.1"),
+        )
+    return directory
+
+
+@pytest.fixture
+def tls(started, pki):
+    def start(auth_clients):
+        port = free_port()
+        started(
+            RedisServer(
+                *("--tls-port", port, "--tls-auth-clients", auth_clients),
+                *("--tls-cert-file", pki / "server.crt", "--tls-key-file", pki / "server.key"),
+                *("--tls-ca-cert-file", pki / "ca.crt"),
+            )
+        )
+        return types.SimpleNamespace(url=f"rediss://127.0.0.1:{port}", port=port)
+
+    return start

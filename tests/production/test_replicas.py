@@ -1,0 +1,147 @@
+"""A grant or a renewal counts only once a replica has it."""
+
+import time
+
+from harness import Proxy, RedisServer, eventually, raises, request, throughout
+
+from .support import LONGER, PRIMITIVES, TIMEOUT, calls, fails, queue_up, stay_held, unique
+from .topologies import REPLICATION, start_replica, wait_for_replica
+
+
+def test_every_grant_is_on_the_replica_when_it_is_returned(connect, pair):
+    for client in connect(pair):
+        for make in PRIMITIVES.values():
+            waits, name = calls(pair.primary, "wait"), unique()
+            make(client, name).acquire()
+            assert pair.replica.admin.exists(name)
+            assert calls(pair.primary, "wait") > waits
+
+
+def test_a_grant_that_is_not_acknowledged_is_undone(connect, pair, name):
+    clients = connect(pair, replica_timeout=0.2)
+    pair.replica.freeze()
+    for client in clients:
+        for make in PRIMITIVES.values():
+            with raises("UNAVAILABLE", "replica"):
+                make(client, name).try_acquire()
+            eventually(lambda: not pair.admin.exists(name), what="the undoing")
+        with raises("UNAVAILABLE", "replica"):
+            client.lock(name, wait=1).acquire()
+        eventually(lambda: not pair.admin.exists(name), what="the undoing")
+    pair.replica.thaw()
+    for client in connect(pair):
+        client.lock(name).acquire().release()
+
+
+def test_a_hand_off_counts_only_once_it_is_acknowledged(connect, pair):
+    locks = [client.lock(unique()) for client in connect(pair, replica_timeout=0.2)]
+    holds = [lock.acquire() for lock in locks]
+    waiters = [queue_up(lock) for lock in locks]
+    pair.replica.freeze()
+    for hold in holds:
+        hold.release()
+    throughout(1.5, lambda: not any(waiter.done for waiter in waiters))
+    pair.replica.thaw()
+    assert all(waiter.result().held for waiter in waiters)
+
+
+def test_once_starts_nothing_that_a_replica_does_not_know_of(connect, pair):
+    clients = connect(pair, replica_timeout=0.2)
+    pair.replica.freeze()
+    for client in clients:
+        with raises("UNAVAILABLE", "replica"):
+            client.start_once(unique(), wait=0).entered()
+
+
+def test_a_primary_that_loses_its_replica_cannot_go_on_renewing(connect, pair):
+    clients = connect(pair, watchdog_timeout=TIMEOUT)
+    holds = [client.lock(unique()).acquire() for client in clients]
+    pair.replica.kill()
+    for client, hold in zip(clients, holds, strict=True):
+        hold.wait_for_loss()
+        with raises("LOCK_LOST", reason="expired"):
+            hold.check()
+        # A new hold starts afresh, on a primary that now has no replica.
+        assert client.lock(unique()).acquire().held
+
+
+def test_the_option_fixes_the_number_of_replicas(connect, pair, started):
+    strict = connect(pair, replicas=2, replica_timeout=0.2)
+    for client in strict:
+        with raises("UNAVAILABLE", "1 of 2"):
+            client.lock(unique()).try_acquire()
+    second = started(start_replica(pair.primary))
+    for client in strict:
+        assert client.lock(unique()).acquire().held
+
+    pair.replica.freeze()
+    second.freeze()
+    unguarded = connect(pair, replicas=0, watchdog_timeout=TIMEOUT)
+    stay_held([client.lock(unique()).try_acquire() for client in unguarded])
+
+
+def test_a_busy_client_starts_waiting_for_a_replica_that_attaches(connect, started, journal):
+    primary = started(RedisServer(*REPLICATION))
+    clients = connect(primary, replica_timeout=0.2)
+    churns = [client.lock(unique()).start_churn(journal, pause=0.01) for client in clients]
+
+    def connections():
+        return [each["cmd"] for each in primary.admin.client_list()].count("evalsha")
+
+    # Each has the callers' connection and, once it counts as busy, a direct line beside it.
+    eventually(lambda: connections() >= 2 * len(clients), what="a direct line for each client")
+    replica = started(start_replica(primary))
+    wait_for_replica(primary)
+    # The client looks every second, and acts on it at the next look.
+    time.sleep(3)
+
+    replica.freeze()
+    frozen_at = time.time() + 0.5
+    throughout(2.5, lambda: all(entry.at < frozen_at for entry in journal.entries("enter")))
+    replica.thaw()
+    pids = {churn.worker.pid for churn in churns}
+    eventually(lambda: {e.pid for e in journal.entries("enter") if e.at > frozen_at} == pids)
+
+
+def test_an_endpoint_that_moves_to_the_promoted_replica_is_followed(connect, pair, started):
+    endpoint = started(Proxy(pair.primary.port))
+    clients = connect(endpoint, watchdog_timeout=TIMEOUT)
+    holds = [client.lock(unique()).acquire() for client in clients]
+    stay_held(holds, TIMEOUT / 2)
+
+    pair.replica.admin.replicaof("NO", "ONE")
+    pair.admin.replicaof("127.0.0.1", pair.replica.port)
+    endpoint.upstream_port = pair.replica.port
+    stay_held(holds)
+    assert pair.admin.info("errorstats"), "no connection stayed to be told READONLY"
+    for client, hold in zip(clients, holds, strict=True):
+        assert client.lock(unique()).acquire().token > hold.token
+        hold.release()
+
+
+def test_a_replica_that_is_promoted_is_waited_for_from_its_first_grant(connect, pair):
+    clients = connect(pair.replica, replica_timeout=0.2, unavailable_after=0.5, keep_alive=None)
+    for client in clients:
+        client.ping()
+    pair.replica.admin.replicaof("NO", "ONE")
+    pair.admin.replicaof("127.0.0.1", pair.replica.port)
+    wait_for_replica(pair.replica)
+    pair.primary.freeze()
+    assert all(fails(client.lock(unique()).try_acquire) for client in clients)
+
+
+def test_replicas_are_found_where_info_is_refused(connect, pair, started):
+    proxy = started(Proxy(pair.primary.port))
+    proxy.reject(request("INFO"), "ERR unknown command 'INFO'", times=None)
+    clients = connect(proxy, replica_timeout=0.2)
+    for client in clients:
+        client.lock(unique()).acquire()
+    pair.replica.freeze()
+    assert all(fails(client.lock(unique()).try_acquire) for client in clients)
+
+
+def test_replicas_that_cannot_be_waited_for_are_warned_of(connect, pair):
+    pair.admin.execute_command("ACL", "SETUSER", "default", "-wait")
+    clients = connect(pair, watchdog_timeout=TIMEOUT)
+    stay_held([client.lock(unique()).acquire() for client in clients], LONGER)
+    assert [client.worker.stderr.count("refuses WAIT") for client in clients] == [1] * len(clients)
