@@ -1,0 +1,1 @@
+"""Locks shared with real Redisson."""
