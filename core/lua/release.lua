@@ -8,7 +8,10 @@ local was_first = first_in_line() == entry
 redis.call('ZREM', queue_key, entry)
 prune()
 bury(owner, tombstone)
-if kind.inspect() then return 'gone' end
+if kind.inspect() then
+  if was_first then wake(first_in_line()) end
+  return 'gone'
+end
 
 local token = kind.token_of(owner, want)
 if not token then

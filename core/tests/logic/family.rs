@@ -97,6 +97,17 @@ fn a_name_in_use_as_one_kind_is_refused_to_the_others() {
 }
 
 #[test]
+fn a_waiter_that_is_turned_away_wakes_the_next() {
+    let mut rig = Rig::new();
+    let hold = rig.take(A, permits(3), Default::default());
+    let [first, second] = [B, C].map(|client| rig.take(client, permits(1), Default::default()));
+    rig.redis(&["DEL", "a"]);
+    rig.lock(A);
+    rig.cancel(first);
+    assert_eq!((rig.code(second), rig.release(hold)), ("INVALID_ARGUMENT", "LOCK_LOST"));
+}
+
+#[test]
 fn lock_all_in_opposite_orders_does_not_deadlock() {
     let mut rig = Rig::new();
     rig.links = [Link::Stalled; 3];
