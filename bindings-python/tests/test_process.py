@@ -36,11 +36,15 @@ def test_a_multiprocessing_child_releases_once_its_threads_have_ended(run, metho
         "a_blocked_hub_keeps_its_lock",
         "loss_reaches_greenlets",
         "an_idle_client_lets_the_hub_end",
-        "a_child_leaves_the_parents_calls_alone",
     ],
 )
 def test_gevent(run, scenario):
     run("greenlets", scenario)
+
+
+def test_a_gevent_child_leaves_the_parents_calls_and_messages_alone(run):
+    _, errors = run("greenlets", "a_child_leaves_the_parents_calls_alone")
+    assert errors.count("garbage-collected") == 1
 
 
 def test_exit_releases_bare_holds_and_tells_the_hook(run, redis, name):

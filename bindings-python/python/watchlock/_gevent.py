@@ -23,6 +23,10 @@ def current_greenlet() -> object:
     return sys.modules["gevent"].getcurrent()
 
 
+def spawn(function: Callable[[], object]) -> None:
+    sys.modules["gevent"].spawn(function)
+
+
 def current_hub() -> Any:
     return sys.modules["gevent"].get_hub()
 

@@ -18,7 +18,7 @@ from typing import Protocol
 from . import _gevent
 from ._native import Closer, Inbox
 from ._records import Event
-from ._workers import Workers, log
+from ._workers import Workers, log, start_daemon
 
 MAX_QUEUED_EVENTS = 10_000
 _MAX_LOSS_THREADS = 1000
@@ -85,7 +85,7 @@ class Process:
 
     def _start_dispatcher(self) -> None:
         try:
-            threading.Thread(target=self._serve, name="watchlock-dispatcher", daemon=True).start()
+            start_daemon("dispatcher", self._serve)
         except RuntimeError:
             # Python 3.12 starts no thread in an exit handler, which may still want a lock.
             if threading.main_thread().is_alive():

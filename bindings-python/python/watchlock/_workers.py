@@ -2,14 +2,25 @@
 
 import logging
 import math
+import os
 import threading
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
 
+from . import _gevent
+
 log = logging.getLogger("watchlock")
 
 _LINGER_SECONDS = 1.0
+
+
+def start_daemon(name: str, function: Callable[[], object]) -> None:
+    if _gevent.has_patched("threading"):
+        # A patched `Thread` that ends in a forked child fails, as `threading` has forgotten it.
+        _gevent.spawn(function)
+    else:
+        threading.Thread(target=function, name=f"watchlock-{name}", daemon=True).start()
 
 
 class Workers:
@@ -24,6 +35,7 @@ class Workers:
         lock = threading.Lock()
         self._has_jobs, self._is_done = threading.Condition(lock), threading.Condition(lock)
         self._threads = self._unfinished = 0
+        self._pid = os.getpid()
 
     def submit(self, job: Callable[[], object]) -> None:
         with self._has_jobs:
@@ -36,7 +48,7 @@ class Workers:
                 return
             self._threads += 1
         try:
-            threading.Thread(target=self._work, name=f"watchlock-{self._name}", daemon=True).start()
+            start_daemon(self._name, self._work)
         except RuntimeError:
             # No thread can be had, as at exit. Holding others up is better than losing the job.
             self._work(linger=0)
@@ -51,7 +63,8 @@ class Workers:
 
     def _do_job(self, linger: float) -> bool:
         with self._has_jobs:
-            if not self._has_jobs.wait_for(lambda: self._jobs, linger):
+            # A greenlet lives on in a forked child, which must not repeat the parent's jobs.
+            if not self._has_jobs.wait_for(lambda: self._jobs, linger) or os.getpid() != self._pid:
                 self._threads -= 1
                 return False
             job = self._jobs.popleft()

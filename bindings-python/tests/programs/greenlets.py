@@ -77,9 +77,11 @@ def a_child_leaves_the_parents_calls_alone(name):
     hold = client.lock(f"{name}-held").acquire()
     waiter = gevent.spawn(hold_or_error, client.lock(hold.name))
     take_turns()
+    client.lock(f"{name}-collected").acquire()  # Its warning is still undelivered at the fork.
     if (pid := os.fork()) == 0:
         take_turns()
         os._exit(0 if isinstance(waiter.get(timeout=20), watchlock.Closed) else 1)
+    ctypes.PyDLL(None).usleep(500_000)  # The child gets the first chance to take it.
     take_turns()
     hold.release()
     assert waiter.get(timeout=10).held
