@@ -11,7 +11,6 @@ import ctypes
 import dataclasses
 import datetime
 import gc
-import inspect
 import json
 import math
 import os
@@ -20,6 +19,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from pathlib import Path
 
 import watchlock
@@ -260,8 +260,9 @@ class CtrlC:
 
     @classmethod
     def handle(cls, _, frame):
-        callers = inspect.getouterframes(frame, context=0)
-        inside_watchlock = any("watchlock" in each.frame.f_globals["__name__"] for each in callers)
+        # This must be quick, or the next press interrupts it, and the next one that.
+        callers = traceback.walk_stack(frame)
+        inside_watchlock = any("watchlock" in each.f_globals["__name__"] for each, _ in callers)
         if cls.target in cancelled and inside_watchlock:
             cls.target = None
             raise KeyboardInterrupt
