@@ -1,4 +1,4 @@
-TEST += test-production
+TEST += test-production test-primitives-on-topologies
 
 REDISSON := .tools/redisson
 REDLOCK := tests/production/redlock
@@ -14,7 +14,7 @@ TOPOLOGIES := Cluster Sentinel
 # The part of the conformance suite that takes every primitive through its whole life.
 ESSENTIALS := $(patsubst %,tests/conformance/test_%.py,every_primitive lock_all once rw_lock semaphore)
 
-.PHONY: test-production test-topologies test-servers redisson torture
+.PHONY: test-production test-primitives-on-topologies test-topologies test-servers redisson torture
 
 # ARGS goes to pytest. The two minute-long runs come first, so that the rest runs beside them.
 test-production: setup workers redisson $(REDLOCK)/node_modules/.installed
@@ -25,10 +25,17 @@ else
 	@echo "LEFT OUT: the tests against Redisson (tests/redisson), since javac or mvn is missing."
 endif
 
+on-each-topology = for topology in $(TOPOLOGIES); do \
+	$(PYTEST) $(1) -n 6 --backends redis --topology production.topologies:$$topology || exit; done
+
+# One binding is enough here, since the native ones share their transport.
+test-primitives-on-topologies: setup workers
+	$(call on-each-topology,$(ESSENTIALS) --bindings rust)
+
+# The wasm build has its host's client for a transport, and tests/wasm for these topologies.
+NATIVE := rust,node,python,asyncio
 test-topologies: setup workers
-	for topology in $(TOPOLOGIES); do \
-		$(PYTEST) tests/conformance -n 6 --backends redis --topology production.topologies:$$topology $(ARGS) || exit; \
-	done
+	$(call on-each-topology,tests/conformance --bindings $(NATIVE) $(ARGS))
 
 test-servers: $(addprefix test-server-,$(SERVERS))
 
