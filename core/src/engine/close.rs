@@ -64,7 +64,8 @@ impl<T: Transport> Engine<T> {
         }
         for id in self.hold_ids() {
             let Some(hold) = self.holds.get(&id) else { continue };
-            if hold.is_scope || hold.lost.is_some() || self.is_within_scope(id) {
+            if hold.is_scope || hold.acquisition.is_some() || hold.lost.is_some() || self.is_within_scope(id)
+            {
                 continue;
             }
             if let Some(watcher) = &hold.watcher {
@@ -125,7 +126,9 @@ impl<T: Transport> Engine<T> {
         };
         match self.step_of(id) {
             Some(Step::Attempting(_)) => false,
-            Some(Step::Turn(_)) => true,
+            Some(Step::Turn(owner)) => {
+                self.grants.get(&owner).is_some_and(|grant| grant.holds.iter().any(is_running_scope))
+            }
             _ => (hold.grants.iter().filter_map(|owner| self.grants.get(owner)))
                 .any(|grant| grant.holds.iter().take_while(|other| **other != id).any(is_running_scope)),
         }

@@ -28,6 +28,19 @@ fn a_scope_is_renewed_and_may_re_enter_during_the_grace() {
 }
 
 #[test]
+fn close_fails_calls_that_wait_to_re_enter_a_bare_hold() {
+    let mut rig = Rig::new();
+    let bare = rig.lock(A);
+    rig.links[A] = Link::Stalled;
+    let [entering, behind] = [1, 2].map(|task| rig.scope(A, Lock, task, &[bare]));
+    let close = rig.call(A, Command::Close(DEFAULT_GRACE));
+    rig.links[A] = Link::Up;
+    rig.sleep(0);
+    assert_eq!([entering, behind, close].map(|call| rig.code(call)), ["CLOSED", "CLOSED", "ok"]);
+    assert!(!rig.has_key("a"));
+}
+
+#[test]
 fn after_the_grace_a_scope_is_told_and_its_key_left_to_expire() {
     let mut rig = Rig::new();
     let scope = rig.scope(A, Lock, 1, &[]);
