@@ -171,6 +171,8 @@ def test_abandoned_attempts_do_not_clog_the_queue(connect, proxy, redis, journal
     quitters = [connect(proxy, watchdog_timeout=TIMEOUT).lock(name, wait=0.05) for _ in range(3)]
     journal.wait_for([lock.start_churn(journal, tasks=2, rounds=17) for lock in quitters])
     assert (len(journal.entries("error")), lost_goodbye.hits) == (102, 1)
+    # An attempt still on its way would join behind the newcomer, and stay until its place ran out.
+    proxy.refuse()
     assert all(redis.pttl(key) <= TIMEOUT * 1000 for key in redis.scan_iter(f"*queue*{name}"))
 
     hold.release()
