@@ -15,7 +15,9 @@ use crate::mutex::Mutex;
 
 /// By process and name, so that a forked child never touches its parent's. Like a real one, a server outlives
 /// its clients.
-static SERVERS: Mutex<BTreeMap<(u32, String), Arc<Mutex<Memory>>>> = Mutex::new(BTreeMap::new());
+static SERVERS: Mutex<Servers> = Mutex::new(BTreeMap::new());
+
+type Servers = BTreeMap<(u32, String), Arc<Mutex<Memory>>>;
 
 /// Its mutex is taken before any engine's, and held until the engines have been told what happened.
 struct Memory {
