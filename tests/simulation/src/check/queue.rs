@@ -107,6 +107,8 @@ impl World<'_> {
             return true;
         }
         match (kind, self.read_text(&["HGET", key, "mode"]).as_deref()) {
+            // There may be room for this waiter, but none for another that is in fact ahead of it.
+            _ if self.ledger.is_order_unknown => false,
             (Some(Kind::Read), Some("read")) => true,
             (Some(Kind::Semaphore { permits, count }), Some("watchlock:semaphore")) => {
                 let holders = self.read_list(&[
