@@ -93,16 +93,20 @@ def pki(tmp_path_factory):
 
 
 @pytest.fixture
-def tls(started, pki):
+def tls_options(pki):
+    """The options that make a server speak TLS on a second port."""
+    return lambda port, auth_clients="no": (
+        *("--tls-port", port, "--tls-auth-clients", auth_clients),
+        *("--tls-cert-file", pki / "server.crt", "--tls-key-file", pki / "server.key"),
+        *("--tls-ca-cert-file", pki / "ca.crt"),
+    )
+
+
+@pytest.fixture
+def tls(started, tls_options):
     def start(auth_clients):
         port = free_port()
-        started(
-            RedisServer(
-                *("--tls-port", port, "--tls-auth-clients", auth_clients),
-                *("--tls-cert-file", pki / "server.crt", "--tls-key-file", pki / "server.key"),
-                *("--tls-ca-cert-file", pki / "ca.crt"),
-            )
-        )
+        started(RedisServer(*tls_options(port, auth_clients)))
         return types.SimpleNamespace(url=f"rediss://127.0.0.1:{port}", port=port)
 
     return start

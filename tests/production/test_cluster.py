@@ -7,7 +7,6 @@ import pytest
 from harness import eventually, free_port, raises, throughout
 
 from .support import (
-    LONGER,
     PRIMITIVES,
     TIMEOUT,
     calls,
@@ -102,9 +101,11 @@ def test_a_lock_that_has_moved_without_its_queue_stays_held(connect, cluster, na
 
 
 def test_a_manual_failover_loses_no_hold_or_waiter(connect, cluster, name):
-    holds, waiters = hold_and_wait(connect(cluster, watchdog_timeout=TIMEOUT * 2), name)
+    # Redis 6.2.6 keeps the old primary paused for 10 s, so it acknowledges nothing as a replica.
+    timeout = TIMEOUT * 2 if version(cluster.servers[0]) >= (7,) else 20
+    holds, waiters = hold_and_wait(connect(cluster, watchdog_timeout=timeout), name)
     cluster.switch_over(name)
-    stay_held(holds, LONGER * 2)
+    stay_held(holds, timeout * 1.3)
     hand_over(holds, waiters)
 
 

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from harness import RedisServer, Worker, eventually, raises
+from harness import RedisServer, Worker, eventually, free_port, raises
 
-from .support import LANGUAGES, TIMEOUT, stay_held, unique, use_every_primitive
+from .support import LANGUAGES, TIMEOUT, stay_held, unique, use_every_primitive, version
+from .topologies import Cluster
 
 
 def test_tls_with_a_custom_authority(connect, tls, pki):
@@ -40,6 +41,16 @@ def test_tls_with_a_client_certificate(connect, tls, pki):
     for client in connect(url):
         with raises("UNAVAILABLE"):
             client.ping()
+
+
+def test_tls_to_every_node_of_a_cluster(connect, started, tls_options, pki):
+    cluster = started(Cluster(more_options=lambda: tls_options(free_port())))
+    if version(cluster.servers[0]) < (7, 2):
+        pytest.skip("before 7.2, a Cluster whose bus is plain announces no TLS ports")
+    port = cluster.servers[0].admin.config_get("tls-port")["tls-port"]
+    clients = connect(f"rediss://127.0.0.1:{port}?ca={pki}/ca.crt")
+    for client, primary in zip(clients * 3, cluster.primaries(), strict=False):
+        use_every_primitive(client, cluster.name_on(primary, unique()))
 
 
 def test_a_missing_certificate_file_is_named(connect, tls, name):

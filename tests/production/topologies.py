@@ -154,14 +154,14 @@ def _pairs(words):
 class Cluster(Topology):
     """Three primaries with a replica each, which fail over after `node_timeout` seconds."""
 
-    def start(self, node_timeout=30):
+    def start(self, node_timeout=30, more_options=tuple):
         options = (
             # Nodes ping each other every half timeout, so a short one makes them agree soon.
             *("--cluster-enabled", "yes", "--cluster-node-timeout", 2000),
             *("--cluster-replica-validity-factor", 0, "--cluster-allow-replica-migration", "no"),
         )
         for epoch in range(1, 7):
-            server = self.add(RedisServer(*REPLICATION, *options))
+            server = self.add(RedisServer(*REPLICATION, *options, *more_options()))
             server.id = _words(server, "CLUSTER", "MYID")
             _words(server, "CLUSTER", "SET-CONFIG-EPOCH", epoch)
         primaries, replicas = self.servers[:3], self.servers[3:]
