@@ -34,15 +34,18 @@ impl Run<'_> {
 }
 
 impl World<'_> {
+    /// A hand-off can still be claimed in the millisecond in which its place runs out.
     fn drop_lapsed_waiters(&mut self) {
         let now = self.server_time() / MS;
-        self.ledger.waiters.retain(|waiter| now < waiter.deadline);
+        self.ledger.waiters.retain(|waiter| now <= waiter.deadline);
     }
 
     pub(super) fn note_waiter(&mut self, run: &Run<'_>) {
         let Some(place) = run.place() else { return };
         self.drop_lapsed_waiters();
-        let deadline = self.server_time() / MS + place;
+        let now = self.server_time() / MS;
+        self.ledger.waiters.retain(|waiter| waiter.owner != run.owner() || now < waiter.deadline);
+        let deadline = now + place;
         if let Some(waiter) = self.ledger.waiters.iter_mut().find(|waiter| waiter.owner == run.owner()) {
             waiter.deadline = deadline;
             return;
