@@ -40,5 +40,5 @@ end
 
 if place > 0 then join(place) end
 local left, blocker = kind.blocker()
-if left == -2 then left = pause or 0 end
+if left == -2 or (pause and kind.fits(want)) then left = pause or 0 end
 return 'refused ' .. digits((not first or first == entry) and left or -1) .. ' ' .. (blocker or '')

@@ -53,6 +53,20 @@ fn no_reader_shortens_or_prolongs_anothers_lease() {
 }
 
 #[test]
+fn a_reader_joins_redissons_as_soon_as_the_pause_for_it_ends() {
+    let mut rig = Rig::new();
+    let calls = [Write, Write, Read].map(|kind| rig.take(A, kind, Default::default()));
+    rig.release(calls[0]);
+    rig.sleep(250);
+    rig.release(calls[1]);
+    rig.redis(&["HSET", "a", "mode", "read", "ca-fe-ba-b-e:1", "1"]);
+    rig.redis(&["PEXPIRE", "a", "30000"]);
+    rig.engine(A).on_message("redisson_rwlock:{a}", "0");
+    rig.sleep(6);
+    assert!(rig.is_held(calls[2]));
+}
+
+#[test]
 fn small_requests_do_not_starve_a_large_one() {
     let mut rig = Rig::new();
     let calls = [1, 3, 1].map(|count| rig.take(A, permits(count), Default::default()));
