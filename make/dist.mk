@@ -1,5 +1,5 @@
 # The packages, optimised and for this machine, in dist/.
-CRATES := watchlock-core watchlock-model watchlock watchlock-cli
+PUBLISHED := watchlock-core watchlock-model watchlock watchlock-cli
 
 .PHONY: dist dist-wheel dist-sdist dist-npm dist-crates test-dist lint-workflows
 
@@ -20,7 +20,7 @@ dist-npm: node_modules/.installed
 # test-dist builds them, so cargo need not.
 dist-crates:
 	mkdir -p dist && rm -f dist/*.crate target/package/*.crate
-	cargo package --locked --no-verify --allow-dirty $(addprefix --package ,$(CRATES))
+	cargo package --locked --no-verify --allow-dirty $(addprefix --package ,$(PUBLISHED))
 	cp target/package/*.crate dist
 
 # Apart from `make test`, since each of its routes compiles the project again. The git routes install HEAD.

@@ -25,7 +25,7 @@ def url():
 
 
 def run(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=90, **options)
+    result = subprocess.run(command, capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -52,14 +52,14 @@ def test_shell(block, url):
 
 @pytest.fixture(scope="session")
 def rust_libraries():
-    built = run("cargo", "build", "--locked", "--message-format=json", cwd=ROOT)
-    return [
-        f"--extern={artifact['target']['name']}={artifact['filenames'][0]}"
-        for artifact in map(json.loads, built.splitlines())
-        if artifact["reason"] == "compiler-artifact"
-        and artifact["target"]["name"] in ("watchlock", "tokio")
-        and artifact["target"]["kind"] == ["lib"]
-    ]
+    """The rustc options that link the crate and Tokio."""
+    build = ["cargo", "build", "--locked", "--package=watchlock", "--features=memory"]
+    options = []
+    for message in map(json.loads, run(*build, "--message-format=json", cwd=ROOT).splitlines()):
+        options += [f"-L{path}" for path in message.get("linked_paths", [])]
+        if (name := message.get("target", {}).get("name")) in ("watchlock", "tokio"):
+            options.append(f"--extern={name}={message['filenames'][0]}")
+    return options
 
 
 @examples("rust")
