@@ -49,6 +49,7 @@ def test_fastapi(python, client, name):
     wait_for_port(port)
     first, retry = (fetch(port, "/payments?amount=10", name) for _ in range(2))
     assert (first.status, retry.json, retry.is_replay) == (201, first.json, True)
+    assert fetch(port, "/payments?amount=10", name, user=None).status == 500
     with client.lock(f"report:{name}") as hold:
         assert fetch(port, f"/reports/{name}", method="PUT").status == 409
     assert fetch(port, f"/reports/{name}", method="PUT").json["version"] > hold.token

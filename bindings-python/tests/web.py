@@ -32,7 +32,8 @@ def begin(port, path, key=None, body=b"", method="POST", user="ann", headers=())
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
     connection.putrequest(method, path)
     keys = [] if key is None else [("Idempotency-Key", key)]
-    for header in [("Authorization", user), ("Content-Length", len(body)), *keys, *headers]:
+    users = [] if user is None else [("Authorization", user)]
+    for header in [*users, ("Content-Length", len(body)), *keys, *headers]:
         connection.putheader(*header)
     connection.endheaders(body)
     return connection

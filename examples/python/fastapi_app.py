@@ -26,8 +26,8 @@ async def lifespan(_: FastAPI) -> AsyncIterator[None]:
 
 
 def caller(scope: MutableMapping[str, Any]) -> str:
-    """Whose request this is. Only a hash of it is stored."""
-    return Request(scope).headers.get("authorization") or "anonymous"
+    """Whose request this is. It has no default, since all who got that would share responses."""
+    return Request(scope).headers["authorization"]
 
 
 app = FastAPI(lifespan=lifespan)
