@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import sys
 import threading
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from . import _gevent, _results
 from ._client import BaseClient
-from ._errors import Busy, LockLost, WatchlockError
+from ._errors import Busy, InvalidArgument, LockLost, WatchlockError
 from ._hold import BaseHold
 from ._lock import BaseLock
 from ._native import Request
@@ -142,7 +143,14 @@ class Lock(BaseLock["Client", Hold]):
         @functools.wraps(function)
         def locked(*args: P.args, **kwargs: P.kwargs) -> T:
             with self:
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
+            # An async function under a plain decorator: its body would run after the release.
+            if inspect.iscoroutine(result):
+                result.close()
+                raise InvalidArgument(
+                    f"the decorated function ({function!r}) gave a coroutine; use watchlock.aio"
+                )
+            return result
 
         return locked
 

@@ -11,6 +11,9 @@ _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",",
 
 def storing(claim: Claim, result: object) -> tuple[Request, str]:
     """The request that ends a run, and the JSON. If there is none, the request will fail."""
+    if not claim.is_open:
+        # An operation that released its own hold has stored nothing, and must not seem to have.
+        claim.check()
     try:
         text = _encode(result)
         return Request.returned(claim, text), text
