@@ -162,6 +162,7 @@ test("bad options are refused when the middleware is made", () => {
   ];
   for (const options of cases) assert.throws(() => idempotent(client, options), { code: "INVALID_ARGUMENT" });
   assert.throws(() => idempotent({ scope }), /client/);
+  assert.throws(() => idempotent("redis://:hunter2@127.0.0.1", { scope }), /client \(of type string\) must/);
 });
 
 test("with Redis down the answer is 503, and the handler does not run", async (t) => {

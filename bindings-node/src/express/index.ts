@@ -67,7 +67,10 @@ export function idempotent<Request extends IncomingMessage>(
   client: BaseClient,
   options: IdempotencyOptions<Request>,
 ): (request: Request, response: ServerResponse, next: Next) => void {
-  if (!(client instanceof BaseClient)) refuse("client", client, "a watchlock client");
+  if (!(client instanceof BaseClient)) {
+    // The value is not shown, as a URL may hold a password.
+    throw new InvalidArgument(`client (of type ${typeof client}) must be a watchlock client`);
+  }
   const checked = checkOptions(options, OPTIONS);
   const { scope, methods = ["POST", "PATCH"], required = false, bodyLimit = 1024 * 1024, ...rest } = checked;
   const scopeOf = callback("scope", scope);

@@ -1,5 +1,6 @@
 // What identifies a request: its key and its fingerprint.
 
+import { createHash } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 
 import { InvalidArgument } from "../errors";
@@ -36,7 +37,9 @@ export async function fingerprintOf(request: Request, bodyLimit: number): Promis
   const body = request.readableDidRead ? parsedBody(request) : await peekBody(request, checkSize);
   if (!body) return undefined;
   checkSize(body.length);
-  return Buffer.concat([Buffer.from(`${request.method} ${request.originalUrl ?? request.url}\n`), body]);
+  // A digest, since passing a whole body to the core would block the event loop.
+  const line = `${request.method} ${request.originalUrl ?? request.url}\n`;
+  return createHash("sha256").update(line).update(body).digest();
 }
 
 function parsedBody({ body }: Request): Uint8Array {

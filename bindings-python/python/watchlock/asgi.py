@@ -165,4 +165,5 @@ def _fingerprint(scope: Scope, body: bytes) -> bytes:
     target = scope.get("raw_path") or quote(scope["path"]).encode()
     if query := scope.get("query_string"):
         target += b"?" + query
-    return b"%b %b\n%b" % (scope["method"].encode(), target, body)
+    # A digest, as in the Express middleware, whose records this one shares.
+    return hashlib.sha256(b"%b %b\n%b" % (scope["method"].encode(), target, body)).digest()
