@@ -155,6 +155,8 @@ impl World<'_> {
         let remains = remains
             && (run.kind() != Some(Kind::Read)
                 || self.read_number(&["EXISTS", &hold_key(run.keys[0], run.owner(), 1)]) == 1);
+        // A TTL cannot be 0, so a key may outlive its last lease by a millisecond.
+        let remains = remains && (run.reply == "released" || self.read_number(&["PTTL", run.keys[0]]) != 0);
         require!(!remains, NothingLeftBehind, "{} holds after its release", run.owner());
         Ok(())
     }
