@@ -17,6 +17,11 @@ export function refuse(name: string, value: unknown, expected: string): never {
   throw new InvalidArgument(`${name} (${shown}) must be ${expected}`);
 }
 
+/** For where a password may have been put by mistake. */
+function refuseType(name: string, value: unknown, expected: string): never {
+  throw new InvalidArgument(`${name} (${value === null ? "null" : typeof value}) must be ${expected}`);
+}
+
 export const duration: Check<number> = (name, value) =>
   typeof value === "number" && value >= 0
     ? Math.min(value, UNLIMITED_MS)
@@ -41,7 +46,7 @@ export const flag: Check<boolean> = (name, value) =>
   typeof value === "boolean" ? value : refuse(name, value, "true or false");
 
 export const callback: Check<(...values: unknown[]) => unknown> = (name, value) =>
-  typeof value === "function" ? (value as () => unknown) : refuse(name, value, "a function");
+  typeof value === "function" ? (value as () => unknown) : refuseType(name, value, "a function");
 
 export const abortSignal: Check<AbortSignal> = (name, value) =>
   value instanceof AbortSignal ? value : refuse(name, value, "an AbortSignal");
@@ -73,7 +78,7 @@ export function checkOptions<Checks extends Record<string, Check<unknown>>>(
 ): Checked<Checks> {
   if (options === undefined) return {};
   const isPlain = Object.prototype.toString.call(options) === "[object Object]";
-  if (!isPlain) refuse("options", options, "an object");
+  if (!isPlain) refuseType("options", options, "a plain object");
 
   const checked: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(options as object)) {

@@ -106,6 +106,8 @@ test("credentials may be async, and their errors are not quoted", async (t) => {
   assert.match(warnings.join(), /SyntaxError.*must give a string/);
   assert.doesNotMatch(warnings.join(), /s3cret/);
   assert.throws(() => new Client(url, { credentialsRefresh: 50 }), /needs credentials/);
+  assert.throws(() => new Client(url, { credentials: "secret" }), /credentials \(string\) must be/);
+  assert.throws(() => new Client(url, "secret"), /options \(string\) must be/);
 });
 
 test("a URL of the wrong type is refused without its password", () => {

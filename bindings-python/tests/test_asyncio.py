@@ -206,3 +206,13 @@ def test_an_abandoned_async_generator_releases(aio_client, client, name):
 
     asyncio.run(main())
     eventually(lambda: not client.lock(name).status().locked)
+
+
+def test_a_bare_hold_in_an_async_with_is_released(aio_client, name):
+    async def main():
+        lock = aio_client.lock(name)
+        async with await lock.acquire() as hold:
+            assert hold.held
+        assert not (await lock.status()).locked
+
+    asyncio.run(main())

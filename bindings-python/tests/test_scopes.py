@@ -108,3 +108,15 @@ def test_leaving_a_client_closes_it(server):
         client.ping()
     with pytest.raises(watchlock.Closed):
         client.ping()
+
+
+def test_a_bare_hold_in_a_with_is_released_and_reports_its_loss(client, name):
+    lock = client.lock(name)
+    with lock.acquire() as hold:
+        assert hold.held
+    assert not lock.status().locked
+    with pytest.raises(watchlock.LockLost), lock.acquire():
+        lock.force_release()
+    with pytest.raises(KeyError), lock.acquire():
+        lock.force_release()
+        raise KeyError

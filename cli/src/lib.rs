@@ -37,6 +37,9 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
 
 async fn perform(arguments: Arguments) -> Result<u8, Stop> {
     let Arguments { url, prefix, json, action } = arguments;
+    if url.trim_start().to_lowercase().starts_with("memory:") {
+        return Err(Stop::new(exit::USAGE, "memory:// keeps out no other process, so it is of no use here"));
+    }
     let mut client = Client::builder(&url).prefix(&prefix);
     if matches!(action, Action::Run(_)) {
         client = client.on_event(|event| {

@@ -152,6 +152,7 @@ def test_a_missing_command_is_named_and_frees_the_lock(watchlock, server):
         (["--wait", "soon"], "soon"),
         (["--wait", "5"], "unit"),
         (["--permits", "0"], "permits"),
+        (["--url", "memory://"], "memory://"),
         (["--min-hold", "2s", "--max-hold", "1s"], "min_hold"),
         (["--shared", "--permits", "2"], "--shared"),
     ],

@@ -78,7 +78,7 @@ impl Endpoint {
         for (name, value) in url.query_pairs() {
             match &*name {
                 "addr" => more_seeds.push(value.into_owned()),
-                _ => endpoint.set(&name, value.into_owned())?,
+                _ => endpoint.set(&url, &name, value.into_owned())?,
             }
         }
         if endpoint.tls.as_ref().is_some_and(|tls| tls.cert.is_some() != tls.key.is_some()) {
@@ -95,7 +95,7 @@ impl Endpoint {
             endpoint.seeds.push(tcp_address(&url, port).ok_or_else(|| invalid("must name one host"))?);
             match url.path().trim_matches('/') {
                 "" => {}
-                database => endpoint.set("db", database.into())?,
+                database => endpoint.set(&url, "db", database.into())?,
             }
         }
         for seed in more_seeds {
@@ -119,10 +119,10 @@ impl Endpoint {
         Err(invalid("memory:// needs the cargo feature \"memory\" of the watchlock crate"))
     }
 
-    fn set(&mut self, name: &str, value: String) -> Result<(), Error> {
+    fn set(&mut self, url: &Url, name: &str, value: String) -> Result<(), Error> {
         match (name, &mut self.tls) {
             ("db", _) => {
-                let problem = |_| invalid(format!("database ({}) must be a number", shown(&value)));
+                let problem = |_| invalid(format!("database ({}) must be a number", shown(url, &value)));
                 self.database = value.parse().map_err(problem)?;
             }
             ("user", _) => self.login.username = Some(value),
@@ -136,7 +136,7 @@ impl Endpoint {
             ("ca" | "cert" | "key", None) => {
                 return Err(invalid(format!("parameter {name} needs rediss://")));
             }
-            _ => return Err(invalid(format!("parameter ({}) is unknown", shown(name)))),
+            _ => return Err(invalid(format!("parameter ({}) is unknown", shown(url, name)))),
         }
         Ok(())
     }
@@ -150,9 +150,14 @@ fn tcp_address(url: &Url, default_port: u16) -> Option<Address> {
     (!host.is_empty() && !host.contains(',')).then(|| Address::Tcp(host, url.port().unwrap_or(default_port)))
 }
 
-/// A piece with an "@" is the tail of a password whose "/" or "?" was not escaped.
-fn shown(piece: &str) -> String {
-    if piece.contains('@') { "hidden; escape the password with %XX".into() } else { format!("{piece:?}") }
+/// A password whose "/", "?" or "&" was not escaped spills over into the pieces after it.
+fn shown(url: &Url, piece: &str) -> String {
+    let rest = &url[url::Position::BeforePath..];
+    if ["@", "pass=", "sentinel_password="].iter().any(|sign| rest.contains(sign)) {
+        "hidden; escape the password with %XX".into()
+    } else {
+        format!("{piece:?}")
+    }
 }
 
 fn decode(text: &str) -> Result<String, Error> {
@@ -190,6 +195,8 @@ mod tests {
             "redis://u:12/secret@host",
             "redis://u:12?secret@host",
             "redis://u:12#secret@host",
+            "redis://u:12?secret=x@host",
+            "unix:///redis.sock?pass=a&secret",
             "redis://:secret@host?ca=file",
             "rediss://:secret@host?cert=file",
             "unix://relative?pass=secret",

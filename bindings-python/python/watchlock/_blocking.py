@@ -64,6 +64,14 @@ class Hold(BaseHold["Client"]):
         finally:
             self._claim.let_go()
 
+    def __enter__(self) -> Self:
+        """Releases when the block ends. Unlike `with lock`, this opens no scope."""
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with contextlib.suppress(*([LockLost] if kind else [])):
+            self.release()
+
     def _request(self, within: Hold | None, is_scope: bool, try_once: bool) -> Any:
         task = _gevent.current_greenlet() if _gevent.is_in_use() else threading.current_thread()
         return self._client._run(self._acquiring(task, within, is_scope, try_once))

@@ -68,6 +68,14 @@ class Hold(BaseHold["Client"]):
         finally:
             self._claim.let_go()
 
+    async def __aenter__(self) -> Self:
+        """Releases when the block ends. Unlike `async with lock`, this opens no scope."""
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with contextlib.suppress(*([LockLost] if kind else [])):
+            await self.release()
+
     def _request(self, within: Hold | None, is_scope: bool, try_once: bool) -> Awaitable[Any]:
         request = self._acquiring(asyncio.current_task(), within, is_scope, try_once)
         return self._client._run(request)
