@@ -32,7 +32,8 @@ def reshard(cluster, name):
 def test_a_minute_of_contention_through_a_failover(connect, started, journal, name, topology):
     servers = started(Cluster(node_timeout=3) if topology == "cluster" else Sentinel(down_after=3))
     clients = connect(servers)
-    java = started(Java()).client_of(servers, watchdog_timeout=JAVA_TIMEOUT)
+    # Redisson 4.8.0 can lose a sharded subscription for good when its slot migrates.
+    java = started(Java()).client_of(servers, watchdog_timeout=JAVA_TIMEOUT, unsharded=True)
     kept = [
         make(client, f"{{{name}}}{unique()}").acquire()
         for client in clients
@@ -46,6 +47,7 @@ def test_a_minute_of_contention_through_a_failover(connect, started, journal, na
         return {bindings[entry.pid]: round(entry.at - since, 2) for entry in reversed(entries)}
 
     def wait_for_everyone(since):
+        time.sleep(max(0, since - time.time()))
         eventually(lambda: len(first_turns(since)) == len(bindings), 20, "a turn for everyone")
         return first_turns(since)
 
@@ -60,8 +62,7 @@ def test_a_minute_of_contention_through_a_failover(connect, started, journal, na
     primary.kill()
     servers.wait_for_promotion(replica)
     resumed = wait_for_everyone(time.time())
-    time.sleep(max(0, began + DURATION - time.time()))
-    wait_for_everyone(time.time())
+    wait_for_everyone(max(began + DURATION, time.time()))
     for churn in churns:
         churn.cancel()
     for churn in churns:
