@@ -26,7 +26,7 @@ else
 endif
 
 on-each-topology = for topology in $(TOPOLOGIES); do \
-	$(PYTEST) $(1) -n 6 --backends redis --topology production.topologies:$$topology || exit; done
+	$(PYTEST) $(1) -n 8 --dist worksteal --backends redis --topology production.topologies:$$topology || exit; done
 
 # One binding is enough here, since the native ones share their transport.
 test-primitives-on-topologies: setup workers
@@ -39,9 +39,9 @@ test-topologies: setup workers
 
 test-servers: $(addprefix test-server-,$(SERVERS))
 
-test-server-%: venv workers $(REDLOCK)/node_modules/.installed
+test-server-%: venv workers build-wasm $(REDLOCK)/node_modules/.installed
 	tests/production/install-server.sh $* $(package-$*)
-	REDIS_SERVER=$(CURDIR)/.tools/servers/$*/bin/redis-server $(PYTEST) tests/conformance -n $(JOBS) --backends redis $(ARGS)
+	REDIS_SERVER=$(CURDIR)/.tools/servers/$*/bin/redis-server $(PYTEST) tests/conformance -n $(JOBS) --dist worksteal --backends redis $(ARGS)
 	REDIS_SERVER=$(CURDIR)/.tools/servers/$*/bin/redis-server $(PYTEST) tests/production -n 6
 
 redisson: $(if $(HAS_JDK),$(REDISSON)/Worker.class)

@@ -42,7 +42,7 @@ def test_any_node_or_several_seeds_lead_to_every_shard(connect, cluster, name):
         assert not client.lock(name).status()["locked"]
     frozen.thaw()
     for client in connect(f"{cluster.url}/1", unavailable_after=60):
-        with raises("UNAVAILABLE", "SELECT"):
+        with raises("UNAVAILABLE", "database"):
             client.lock(name).acquire()
 
 
