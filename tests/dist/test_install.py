@@ -44,7 +44,7 @@ class Folder:
             "WATCHLOCK_URL": url,
             "CARGO_INSTALL_ROOT": str(path),
             # Only so that the dependencies are compiled once.
-            "CARGO_TARGET_DIR": str(ROOT / "target"),
+            "CARGO_TARGET_DIR": str(ROOT / "target/installs"),
         }
 
     def run(self, command):
