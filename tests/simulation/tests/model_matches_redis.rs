@@ -142,7 +142,8 @@ fn replies_and_keys_match() {
         match random.u32(..400) {
             0 => pair.compare_command(&["SET", key, "foreign", "PX", "100"]),
             1 => pair.compare_command(&["ZADD", key, "1", "foreign"]),
-            2 => pair.compare_command(&["HSET", key, "foreign", "data"]),
+            // Shaped like an owner, or the outcome would depend on which fields HRANDFIELD picks.
+            2 => pair.compare_command(&["HSET", key, "f-0-0-0-0:1", "data"]),
             _ => {}
         }
         let script = request.script;
