@@ -64,11 +64,9 @@ impl Courier {
         };
         // A socket that has been shut is let go of by its task, so that there is never a second.
         if self.line.is_open() {
-            let was_idle = self.line.awaited() == 0;
+            let was_idle = self.line.is_idle();
             self.line.take_requests(engine);
-            if was_idle {
-                self.line.flush();
-            }
+            self.line.flush_early(was_idle);
             if self.line.has_output() {
                 has_output.notify_one();
             }

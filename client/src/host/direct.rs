@@ -16,6 +16,8 @@ use watchlock_core::{Engine, Failure, Instant, Lane, Request, RequestId, Transpo
 use super::shared::{Order, Outbox};
 
 const MAX_LINES: usize = 8;
+/// About a dozen requests. With one write for all, client and server would take turns instead of overlapping.
+const EARLY_WRITE_BYTES: usize = 4096;
 /// A caller gets a line once it has made this many requests, each within `BUSY_GAP` of the last.
 const BUSY_REQUESTS: u32 = 3;
 const BUSY_GAP: Duration = Duration::from_secs(1);
@@ -98,8 +100,8 @@ impl Line {
         self.socket.as_ref().is_some_and(|socket| !socket.is_shut.load(Relaxed))
     }
 
-    pub fn awaited(&self) -> usize {
-        self.awaited.len()
+    pub fn is_idle(&self) -> bool {
+        self.awaited.is_empty()
     }
 
     pub fn has_output(&self) -> bool {
@@ -143,6 +145,13 @@ impl Line {
         } else if lines.asked_until <= now && lines.open.len() < MAX_LINES {
             lines.asked_until = now + BUSY_GAP;
             outbox.orders.push(Order::OpenLine);
+        }
+    }
+
+    /// Requests wait to share a write only while the server has others to get on with.
+    pub fn flush_early(&mut self, was_idle: bool) {
+        if was_idle || self.output.len() >= EARLY_WRITE_BYTES {
+            self.flush();
         }
     }
 

@@ -72,19 +72,17 @@ impl Port {
 
     /// Begins a call, whose end comes from [`collect`](Self::collect).
     ///
-    /// On an idle line the request is written at once; otherwise it waits for `flush`, to share a write.
+    /// On an idle line the request is written at once; otherwise it may wait for `flush`, to share a write.
     pub fn start(&mut self, command: Command<Mailbox>) -> Id {
         let mailbox = self.mailbox();
         let Some(line) = &mut self.line else { return self.host.start(command, mailbox) };
-        let was_idle = line.awaited() == 0;
+        let was_idle = line.is_idle();
         let id = self.host.shared().with_engine(|engine| {
             let id = engine.start(command, mailbox);
             line.take_requests(engine);
             id
         });
-        if was_idle {
-            line.flush();
-        }
+        line.flush_early(was_idle);
         id
     }
 
