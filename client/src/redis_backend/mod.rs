@@ -81,6 +81,11 @@ impl Backend for RedisBackend {
         self.0.subscriptions.remove(channel);
     }
 
+    fn is_backed_up(&self) -> bool {
+        let now = self.0.shared.now();
+        self.0.sessions.borrow().values().any(|session| session.is_backed_up(now))
+    }
+
     fn survey(&self, reply: SurveyReply) {
         let router = self.0.clone();
         spawn_local(async move { reply.send(router.survey().await) });

@@ -23,6 +23,10 @@ const REDIAL: Duration = Duration::from_millis(20);
 /// Allows for the time between the engine's issuing a request and its reaching a connection.
 const DISPATCH_DELAY: Duration = Duration::from_millis(50);
 
+/// A connection that owes this many replies, and has given one within `BUSY`, has all the work that it can take.
+const BACKLOG: usize = 4096;
+const BUSY: Duration = Duration::from_millis(100);
+
 /// What a connection is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Purpose {
@@ -48,7 +52,8 @@ pub(super) struct Wire {
     connection: OnceCell<Result<MultiplexedConnection, Failure>>,
     /// When it last replied, or began to owe a reply.
     pub heard_at: Cell<Instant>,
-    owed: Cell<u32>,
+    /// How many commands it has yet to answer.
+    owed: Cell<usize>,
 }
 
 impl Session {
@@ -68,6 +73,13 @@ impl Session {
 
     pub fn is_connected(&self) -> bool {
         self.wires.iter().any(Wire::is_open)
+    }
+
+    /// Whether the watchdog's requests are answered as fast as the server can, and still pile up.
+    pub fn is_backed_up(&self, now: Instant) -> bool {
+        let wires =
+            [Purpose::Scripts(Lane::Watchdog), Purpose::Waits(Lane::Watchdog)].map(|each| self.wire(each));
+        wires.iter().any(|wire| wire.owed.get() >= BACKLOG && now - wire.heard_at.get() < BUSY)
     }
 
     /// Whether a connection has owed a reply since about then, and said nothing.
@@ -125,10 +137,10 @@ impl Router {
         pipeline: &Pipeline,
     ) -> Result<Vec<Value>, Failure> {
         let (wire, address) = (session.wire(purpose), &session.address);
-        if wire.owed.replace(wire.owed.get() + 1) == 0 {
+        if wire.owed.replace(wire.owed.get() + pipeline.len()) == 0 {
             wire.heard_at.set(self.shared.now());
         }
-        let _owed = Owed(&wire.owed);
+        let _owed = Owed(&wire.owed, pipeline.len());
         let result = async {
             let connection = wire.connection.get_or_init(|| connect(&self.shared, address, session.peer));
             let mut connection = connection.await.clone()?;
@@ -151,11 +163,11 @@ impl Router {
 }
 
 /// Counts a query as outstanding until it ends or is dropped.
-struct Owed<'a>(&'a Cell<u32>);
+struct Owed<'a>(&'a Cell<usize>, usize);
 
 impl Drop for Owed<'_> {
     fn drop(&mut self) {
-        self.0.set(self.0.get() - 1);
+        self.0.set(self.0.get() - self.1);
     }
 }
 
