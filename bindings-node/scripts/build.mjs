@@ -29,6 +29,20 @@ function cargoBuild(crate, ...args) {
   return filenames.find((name) => /\.(so|dylib|dll|wasm)$/.test(name));
 }
 
+/** Makes sure that the `cargo` on the path can build for a target: by rustup, or else with conda-forge's Rust. */
+function provideTarget(target) {
+  if (fs.existsSync(run("rustc", "--print=target-libdir", `--target=${target}`).trim())) return;
+  const prefix = path.join(home, "../.tools/rust");
+  if (!fs.existsSync(path.join(prefix, "lib/rustlib", target))) {
+    console.error(`Installing Rust's ${target} target with rustup`);
+    if (spawnSync("rustup", ["target", "add", target], { stdio: ["ignore", 2, 2] }).status === 0) return;
+    console.error(`That failed. Installing Rust from conda-forge into ${prefix}`);
+    const options = ["--yes", "--quiet", `--prefix=${prefix}`, "--override-channels", "-c", "conda-forge"];
+    run("micromamba", "create", ...options, "rust=1.96", `rust-std-${target}=1.96`);
+  }
+  process.env.PATH = [path.join(prefix, "bin"), process.env.PATH].join(path.delimiter);
+}
+
 /** Replaces a file without writing into the old one, which a running process may have mapped. */
 function install(source, destination) {
   fs.mkdirSync(path.dirname(destination), { recursive: true });
@@ -67,10 +81,7 @@ const steps = {
 
   async wasm() {
     const target = "wasm32-unknown-unknown";
-    if (!fs.existsSync(run("rustc", "--print=target-libdir", `--target=${target}`).trim())) {
-      console.error(`Installing Rust's ${target} target with rustup`);
-      run("rustup", "target", "add", target);
-    }
+    provideTarget(target);
     const built = cargoBuild(
       "watchlock_wasm",
       "--package=watchlock-wasm",
