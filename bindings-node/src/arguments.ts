@@ -17,9 +17,10 @@ export function refuse(name: string, value: unknown, expected: string): never {
   throw new InvalidArgument(`${name} (${shown}) must be ${expected}`);
 }
 
-/** For where a password may have been put by mistake. */
-function refuseType(name: string, value: unknown, expected: string): never {
-  throw new InvalidArgument(`${name} (${value === null ? "null" : typeof value}) must be ${expected}`);
+/** For where a string may be a misplaced password. */
+function refuseDiscreetly(name: string, value: unknown, expected: string): never {
+  if (typeof value !== "string") refuse(name, value, expected);
+  throw new InvalidArgument(`${name} (string) must be ${expected}`);
 }
 
 export const duration: Check<number> = (name, value) =>
@@ -46,7 +47,7 @@ export const flag: Check<boolean> = (name, value) =>
   typeof value === "boolean" ? value : refuse(name, value, "true or false");
 
 export const callback: Check<(...values: unknown[]) => unknown> = (name, value) =>
-  typeof value === "function" ? (value as () => unknown) : refuseType(name, value, "a function");
+  typeof value === "function" ? (value as () => unknown) : refuseDiscreetly(name, value, "a function");
 
 export const abortSignal: Check<AbortSignal> = (name, value) =>
   value instanceof AbortSignal ? value : refuse(name, value, "an AbortSignal");
@@ -78,7 +79,7 @@ export function checkOptions<Checks extends Record<string, Check<unknown>>>(
 ): Checked<Checks> {
   if (options === undefined) return {};
   const isPlain = Object.prototype.toString.call(options) === "[object Object]";
-  if (!isPlain) refuseType("options", options, "a plain object");
+  if (!isPlain) refuseDiscreetly("options", options, "an object");
 
   const checked: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(options as object)) {
