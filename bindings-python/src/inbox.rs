@@ -3,14 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use watchlock::host::{Message, Recipient};
+use watchlock::host::{MAX_QUEUED_EVENTS, Message, Recipient};
 use watchlock::{Error, Event};
 
 use crate::bell::Bell;
 use crate::{locked, values};
-
-/// Events beyond this many are dropped, so that a process that keeps the GIL cannot use up memory.
-const MAX_QUEUED_EVENTS: usize = 10_000;
 
 /// One for each process, emptied by a Python thread.
 #[pyclass(frozen, module = "watchlock._native")]

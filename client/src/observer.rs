@@ -7,10 +7,7 @@ use std::sync::{Arc, OnceLock};
 use watchlock_core::Event;
 
 use crate::host::shared::Shared;
-use crate::host::{Credentials, Message, Recipient};
-
-/// Events beyond this many are dropped, so that a stuck hook cannot use up memory.
-const MAX_QUEUED_EVENTS: usize = 10_000;
+use crate::host::{Credentials, MAX_QUEUED_EVENTS, Message, Recipient};
 
 pub(crate) type Hook = Arc<dyn Fn(&Event) + Send + Sync>;
 pub(crate) type CredentialsSource = Arc<dyn Fn() -> Result<Credentials, String> + Send + Sync>;

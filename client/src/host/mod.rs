@@ -23,6 +23,9 @@ use watchlock_core::{ClientConfig, ClientOptions, Command, Error, Event, Id, Not
 use self::shared::{Order, Shared};
 use crate::endpoint::Endpoint;
 
+/// A mailbox drops events beyond this many, so that a stuck hook cannot use up memory.
+pub const MAX_QUEUED_EVENTS: usize = 10_000;
+
 /// What a host is told.
 #[derive(Debug)]
 pub enum Message {

@@ -6,11 +6,8 @@ use std::sync::Arc;
 use watchlock_core::{Command, Id};
 
 use super::direct::Line;
-use super::{Host, Mailbox, Message, Recipient};
+use super::{Host, MAX_QUEUED_EVENTS, Mailbox, Message, Recipient};
 use crate::mutex::Mutex;
-
-/// Events beyond this many are dropped, so that a stuck hook cannot use up memory.
-const MAX_QUEUED_EVENTS: usize = 10_000;
 
 /// A mailbox and, for a busy caller, a direct line to Redis.
 ///
