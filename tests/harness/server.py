@@ -5,7 +5,6 @@ import collections
 import os
 import random
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -15,6 +14,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from .process import Faultable
 from .waiting import PATIENCE, eventually
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -52,7 +52,7 @@ def free_port():
         return port
 
 
-class RedisServer:
+class RedisServer(Faultable):
     """A running server without persistence. `args` are extra command-line options.
 
     `config` is the text of a configuration file, which Sentinel needs. The conformance suite takes
@@ -103,16 +103,6 @@ class RedisServer:
         log = self.log.read_text(errors="replace")
         assert self.process.poll() is None, f"the server exited:\n{log}"
         return "eady to accept connections" in log or "Sentinel ID is" in log
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def freeze(self):
-        self.process.send_signal(signal.SIGSTOP)
-
-    def thaw(self):
-        self.process.send_signal(signal.SIGCONT)
 
     def close(self):
         atexit.unregister(self.close)

@@ -5,7 +5,6 @@ import contextlib
 import itertools
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ import threading
 import time
 import types
 
+from .process import Faultable
 from .remote import Client
 from .server import ROOT
 from .waiting import PATIENCE
@@ -109,7 +109,7 @@ class Call:
             self._changed.notify_all()
 
 
-class Worker:
+class Worker(Faultable):
     """A process that runs one of `BINDINGS`, or another `command`, and does as it is told."""
 
     def __init__(self, binding, command=None):
@@ -172,16 +172,6 @@ class Worker:
             call.wait_until(lambda call=call: call.done, "its end after the client closed")
         self._calls.clear()
         self._stderr.truncate(0)
-
-    def freeze(self):
-        self.process.send_signal(signal.SIGSTOP)
-
-    def thaw(self):
-        self.process.send_signal(signal.SIGCONT)
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
 
     def close(self):
         atexit.unregister(self.close)

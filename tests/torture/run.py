@@ -3,7 +3,6 @@
 import contextlib
 import os
 import random
-import signal
 import subprocess
 import sys
 import time
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import RedisServer, eventually
+from harness.process import Faultable
 from harness.server import HOST, ROOT
 from production.topologies import Cluster, Sentinel
 
@@ -47,7 +47,7 @@ TOPOLOGIES = {
 }
 
 
-class Worker:
+class Worker(Faultable):
     def __init__(self, run, language, timeout):
         self.name, self.timeout = f"{language}-{timeout}s", timeout
         servers = run.servers
@@ -60,16 +60,6 @@ class Worker:
 
     def start(self):
         self.process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, stderr=self._log)
-
-    def freeze(self):
-        self.process.send_signal(signal.SIGSTOP)
-
-    def thaw(self):
-        self.process.send_signal(signal.SIGCONT)
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
 
     def close(self):
         self.kill()
