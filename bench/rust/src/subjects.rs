@@ -28,7 +28,9 @@ impl Subject {
                     "rslock" => rslock::LockManager::new(vec![url]),
                     _ => rslock::LockManager::new_cluster(vec![url])?,
                 };
-                let delay = std::time::Duration::from_millis(if poll_ms == 0 { 200 } else { poll_ms });
+                // It sleeps a random number of whole milliseconds below this, so a limit of 1 would never sleep.
+                let limit = if poll_ms == 0 { 200 } else { 2 * poll_ms + 1 };
+                let delay = std::time::Duration::from_millis(limit);
                 manager.set_retry(u32::MAX, delay);
                 Ok(Self::Rslock(manager))
             }
