@@ -41,4 +41,5 @@ end
 if place > 0 then join(place) end
 local left, blocker = kind.blocker()
 if left == -2 or (pause and kind.fits(want)) then left = pause or 0 end
-return 'refused ' .. digits((not first or first == entry) and left or -1) .. ' ' .. (blocker or '')
+if first and first ~= entry then left = -1 end
+return 'refused ' .. digits(left) .. ' ' .. (blocker or '') .. ' ' .. digits(now + place)

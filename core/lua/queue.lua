@@ -1,6 +1,6 @@
 -- The first-come queue. A waiter is the entry "<owner> <want> <holder>": the queue orders entries, and
 -- `deadlines` says when each place runs out. An entry with a deadline but no place has been handed the lock
--- and has yet to claim it. Members of `deadlines` that begin with '!' are marks, not entries.
+-- and has not claimed it. Members of `deadlines` that begin with '!' are marks, not entries.
 local entry = owner .. ' ' .. want .. ' ' .. holder
 
 -- Hand-offs never leave the key free, so other libraries get this pause after each run of them.
@@ -32,11 +32,11 @@ local function join(place)
   keep_for(deadlines_key, place)
 end
 
--- Only a wake-up: it may be stale by the time it is read, so the waiter always asks again.
-local function wake(waiter)
+-- Without `terms` this only makes the waiter ask again. Those of a hand-off are its token and its deadline.
+local function wake(waiter, terms)
   if not waiter or waiter == entry then return end
   local client, number = waiter:match('^([^:]+):(%d+) ')
-  redis.pcall('PUBLISH', prefix .. 'watchlock:wake:' .. client, number)
+  redis.pcall('PUBLISH', prefix .. 'watchlock:wake:' .. client, number .. (terms or ''))
 end
 
 -- Only the first in line is told when a holder expires. It has to ask now if that may be before its next
@@ -56,8 +56,9 @@ local function serve()
     local deadline = redis.call('ZSCORE', deadlines_key, waiter)
     if deadline and (not kind.fits(side) or (not served and pause_left())) then return served, waiter end
     if deadline then
-      kind.add(id, side, who, next_token(), deadline - now)
-      wake(waiter)
+      local token = next_token()
+      kind.add(id, side, who, token, deadline - now)
+      wake(waiter, ' ' .. token .. ' ' .. digits(deadline))
       served = true
     end
     redis.call('ZREM', queue_key, waiter)

@@ -19,6 +19,8 @@ pub(crate) enum Verdict<'a> {
         /// Until a holder expires. Only the first in line is told.
         time_left: Option<Duration>,
         blocker: &'a str,
+        /// When the caller's place in the queue ends, on the server's clock.
+        place_ends: Option<u64>,
     },
     /// The result of a `once`.
     Replayed(&'a str),
@@ -35,7 +37,10 @@ impl<'a> Verdict<'a> {
                 attempt: second.parse().unwrap_or(1),
             },
             "handed" => Self::Handed,
-            "refused" => Self::Refused { time_left: parse_ttl(first), blocker: second },
+            "refused" => {
+                let (blocker, place_ends) = second.split_once(' ').unwrap_or((second, ""));
+                Self::Refused { time_left: parse_ttl(first), blocker, place_ends: place_ends.parse().ok() }
+            }
             "done" => Self::Replayed(rest),
             "other" => Self::Failed(occupied_by(rest, name)),
             "mismatch" => Self::Failed(Error::Mismatch(format!(

@@ -7,6 +7,7 @@ use super::acquire::{Patience, Step, busy};
 use super::errand::{Release, Task};
 use super::exchange::{Exchange, require_replicas};
 use super::grant::Grant;
+use super::hand_off::{Summons, Trust};
 use super::link::{Sent, Subject};
 use super::nesting::long_wait;
 use super::requests::Name;
@@ -35,6 +36,7 @@ pub(super) struct Attempt {
     is_queued: bool,
     /// Redis made a grant that did not count, and a verdict that comes after it may be an older one.
     was_granted: bool,
+    trust: Trust,
 }
 
 impl Attempt {
@@ -53,6 +55,7 @@ impl<T: Transport> Engine<T> {
         let (owner, now) = (self.link.next_id(), self.now());
         let attempt = Attempt {
             hold,
+            trust: Trust::of(&name.spec),
             name,
             writer,
             exchange: Exchange::default(),
@@ -87,7 +90,9 @@ impl<T: Transport> Engine<T> {
         if attempt.exchange.is_due(now) {
             let spec = &attempt.name.spec;
             let place = if attempt.waits { spec.place() } else { Duration::ZERO };
-            let request = link.acquire_request(&attempt.name, owner, place, attempt.claims, attempt.writer);
+            let mut request =
+                link.acquire_request(&attempt.name, owner, place, attempt.claims, attempt.writer);
+            request.ack = link.ack(None).filter(|_| attempt.claims || attempt.trust.is_possible());
             // A waiter has to be heard from before its place runs out.
             let longest = if attempt.is_queued { attempt.heartbeat() } else { Duration::MAX };
             attempt.exchange.send(link, subject, spec.ttl, longest, request);
@@ -104,6 +109,19 @@ impl<T: Transport> Engine<T> {
         if !attempt.exchange.is_waiting() {
             attempt.exchange.due = self.link.now;
             self.drive_attempt(owner, false);
+        }
+    }
+
+    /// Takes a hand-off that can be trusted, and otherwise asks.
+    pub(super) fn on_summons(&mut self, &Summons { owner, terms }: &Summons) {
+        let Some(attempt) = self.attempts.get(&owner) else { return };
+        let (now, place) = (self.now(), attempt.name.spec.place());
+        match terms.and_then(|terms| Some((terms.token, attempt.trust.start_of(terms, place, now)?))) {
+            Some((token, start)) => {
+                let grant = Grant::handed(attempt.name.clone(), attempt.hold, token, start);
+                self.end_with_grant(owner, grant, start);
+            }
+            None => self.wake_attempt(owner, true),
         }
     }
 
@@ -134,21 +152,18 @@ impl<T: Transport> Engine<T> {
         match Verdict::parse(&reply.text, attempt.name.text())? {
             Verdict::Granted { token, attempt: run } => {
                 attempt.was_granted = true;
+                attempt.trust = Trust::None;
                 let confirmed = require_replicas(reply).and_then(|()| require_time_left(sent, now));
                 confirmed.map_err(|failure| if attempt.waits { failure } else { failure.finally() })?;
-                let Some(attempt) = self.end_attempt(owner) else { return Ok(()) };
-                let mut grant = Grant::new(attempt.name, attempt.hold, token, run, sent, reply);
-                grant.late_attempts = attempt.exchange.unanswered;
-                grant.since = now;
-                self.grants.insert(owner, Box::new(grant));
-                self.gain(attempt.hold, owner, sent.at);
-                self.drive_grant(owner);
+                let grant = Grant::claimed(attempt.name.clone(), attempt.hold, token, run, sent, reply);
+                self.end_with_grant(owner, grant, sent.at);
             }
             Verdict::Handed => {
                 attempt.claims = true;
                 attempt.exchange.succeed(now);
             }
-            Verdict::Refused { time_left, blocker } if attempt.waits => {
+            Verdict::Refused { time_left, blocker, place_ends } if attempt.waits => {
+                attempt.trust.note_place(place_ends, sent.at, reply);
                 self.keep_waiting(owner, sent, time_left, blocker);
             }
             Verdict::Refused { .. } => {
@@ -183,6 +198,15 @@ impl<T: Transport> Engine<T> {
         {
             self.warn_of_deadlock(own, started);
         }
+    }
+
+    fn end_with_grant(&mut self, owner: Id, mut grant: Grant, sent_at: Instant) {
+        let Some(attempt) = self.end_attempt(owner) else { return };
+        grant.late_attempts = attempt.exchange.unanswered;
+        grant.since = self.now();
+        self.grants.insert(owner, Box::new(grant));
+        self.gain(attempt.hold, owner, sent_at);
+        self.drive_grant(owner);
     }
 
     /// Redis has just said that the owner holds nothing, so mostly there is nothing to undo.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap as Map;
 
 use super::Engine;
+use super::hand_off::Summons;
 use super::link::{Link, Subject};
 use super::requests::Name;
 use crate::options::Family;
@@ -113,13 +114,13 @@ impl<T: Transport> Engine<T> {
         self.settle();
     }
 
-    /// Takes a message. It only ever makes a waiter ask again, so lost, stale and forged ones do no harm.
+    /// Takes a message. Lost, repeated and stale ones do no harm.
     pub fn on_message(&mut self, channel: &str, payload: &str) {
         self.link.read_clock();
         if channel != self.channels.wake {
             self.wake_listeners(channel, true);
-        } else if let Ok(owner) = payload.parse() {
-            self.wake_attempt(owner, true);
+        } else if let Some(summons) = Summons::parse(payload) {
+            self.on_summons(&summons);
         }
         self.settle();
     }

@@ -25,6 +25,8 @@ pub(super) struct Grant {
     pub has_warned: bool,
     /// The hold that won it has been offered, which starts the lease. Nested holds never start it again.
     has_begun: bool,
+    /// It has only what was left of its place in the queue, until its first renewal.
+    is_handed: bool,
     /// A hold on it has been released, so `min_hold` applies even if the last one is cancelled unused.
     pub was_used: bool,
     /// Loss is final: nothing clears this, and no reply moves `valid_until` once it has passed.
@@ -39,26 +41,38 @@ pub(super) struct Grant {
 }
 
 impl Grant {
-    pub fn new(name: Name, hold: Id, token: u64, attempt: u32, sent: &Sent, reply: &Reply) -> Self {
-        let mut grant = Self {
+    /// A grant that a request won.
+    pub fn claimed(name: Name, hold: Id, token: u64, attempt: u32, sent: &Sent, reply: &Reply) -> Self {
+        let mut grant = Self { attempt, ..Self::new(name, hold, token, sent.at) };
+        grant.confirm(sent, reply);
+        grant
+    }
+
+    /// A grant that lasts for a place in the queue from `start`. Its renewal is due at once.
+    pub fn handed(name: Name, hold: Id, token: u64, start: Instant) -> Self {
+        let valid_until = start + validity(name.spec.place());
+        Self { is_handed: true, valid_until, ..Self::new(name, hold, token, start) }
+    }
+
+    fn new(name: Name, hold: Id, token: u64, start: Instant) -> Self {
+        Self {
             name,
             token,
-            attempt,
+            attempt: 1,
             holds: smallvec![hold],
-            since: sent.at,
+            since: start,
             late_attempts: 0,
             has_warned: false,
             has_begun: false,
+            is_handed: false,
             was_used: false,
             lost: None,
             acknowledged: None,
-            valid_until: sent.at,
-            covered_until: sent.at,
+            valid_until: start,
+            covered_until: start,
             ends_at: Instant::NEVER,
             exchange: Exchange::default(),
-        };
-        grant.confirm(sent, reply);
-        grant
+        }
     }
 
     /// Starts the lease. Until the hold has all its names, each is renewed like any other.
@@ -91,6 +105,7 @@ impl Grant {
             self.valid_until = self.valid_until.max(sent.at + validity(sent.ttl));
             self.covered_until = self.covered_until.max(sent.at + sent.ttl);
             self.acknowledged = reply.acknowledged;
+            self.is_handed = false;
         }
         let period = self.period();
         self.exchange.succeed((sent.at + period).floor(period / 10));
@@ -99,7 +114,9 @@ impl Grant {
     fn period(&self) -> Duration {
         let spec = &self.name.spec;
         // A lease is verified on the watchdog's schedule, but renewed on its own until it has begun.
-        let ttl = if self.name.spec.targets.len() == 1 && spec.is_leased {
+        let ttl = if self.is_handed {
+            spec.place()
+        } else if spec.targets.len() == 1 && spec.is_leased {
             spec.watchdog_timeout
         } else {
             spec.ttl

@@ -10,6 +10,7 @@ mod close;
 mod errand;
 mod exchange;
 mod grant;
+mod hand_off;
 mod hold;
 mod link;
 mod nesting;

@@ -83,7 +83,6 @@ impl<T: Transport> Link<T> {
             (_, Some(writer)) => self.push_owner(&mut request, writer),
             (_, None) => _ = request.push(""),
         }
-        request.ack = self.ack(None).filter(|_| claims);
         request
     }
 

@@ -1,6 +1,7 @@
 //! What lies between the clients and Redis. Nothing keeps its order, as if each request had its own connection.
 
 use watchlock_core::{Failure, Reply, Request, RequestId};
+use watchlock_model::Message;
 
 use crate::client::Input;
 use crate::plan::Draw;
@@ -149,8 +150,8 @@ impl World<'_> {
         self.tell(index, delay, Input::Reconnected);
     }
 
-    pub fn broadcast(&mut self) {
-        for message in self.redis.primary.take_messages() {
+    pub fn broadcast(&mut self, messages: Vec<Message>) {
+        for message in messages {
             for index in 0..self.clients.len() {
                 let channels = &self.clients[index].channels;
                 if !channels

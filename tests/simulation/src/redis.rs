@@ -1,7 +1,7 @@
 //! The primary and its replica.
 
 use watchlock_core::{Acknowledged, Failure, Reply};
-use watchlock_model::{Server, Value};
+use watchlock_model::{Message, Server, Value};
 
 use crate::check::Run;
 use crate::network::Flight;
@@ -59,6 +59,11 @@ impl World<'_> {
         ORIGIN + self.now - self.redis.set_back
     }
 
+    pub fn counts_a_replica(&self) -> bool {
+        let is_counted = |replica: &Replica| !replica.is_dropped || replica.stalled_until <= self.now;
+        self.redis.replica.as_ref().is_some_and(is_counted)
+    }
+
     /// Runs a command that only looks.
     pub fn read(&mut self, command: &[&str]) -> Value {
         self.redis.primary.call(self.server_time(), command).unwrap_or(Value::Nil)
@@ -92,7 +97,8 @@ impl World<'_> {
                 .push((self.now, Call::Command(command.iter().map(|&word| word.into()).collect())));
         }
         self.read(command);
-        self.spread();
+        let messages = self.redis.primary.take_messages();
+        self.spread(messages);
     }
 
     pub fn arrive(&mut self, flight: Flight) -> Checked {
@@ -126,11 +132,12 @@ impl World<'_> {
         require!(matches!(result, Ok(Value::Text(_))), NoCrash, "{script:?} gave {result:?}");
         let Ok(Value::Text(text)) = result else { return Ok(()) };
 
-        let is_counted = |replica: &Replica| !replica.is_dropped || replica.stalled_until <= self.now;
-        let replicas = self.redis.replica.as_ref().is_some_and(is_counted).into();
+        let replicas = self.counts_a_replica().into();
         let required = request.ack.map_or(0, |ack| ack.required(self.redis.generation, replicas));
-        self.check_run(&Run::new(&flight, &self.keys, keys, arguments, &text, required > 0))?;
-        self.spread();
+        let run = Run::new(&flight, &self.keys, keys, arguments, &text, required > 0);
+        let messages = self.redis.primary.take_messages();
+        self.check_run(&run, &messages)?;
+        self.spread(messages);
         match request.ack.filter(|_| required > 0) {
             None => self.answer(&flight, Ok(text.into())),
             Some(ack) => {
@@ -143,8 +150,8 @@ impl World<'_> {
     }
 
     /// Sends what the primary has just done to its subscribers and its replica.
-    fn spread(&mut self) {
-        self.broadcast();
+    fn spread(&mut self, messages: Vec<Message>) {
+        self.broadcast(messages);
         if self
             .redis
             .replica

@@ -32,6 +32,7 @@ impl World<'_> {
         }
         require!(self.check_hold(job)?, LossIsTold, "job {job} was given an expired hold");
         for grant in self.jobs[job].grants.clone() {
+            self.check_trust(grant)?;
             self.check_nesting(job, grant)?;
             self.check_room(grant)?;
             let (grant, options) = (&mut self.ledger.grants[grant], &self.jobs[job].order.options);

@@ -1,6 +1,7 @@
 //! What Redis grants: one holder, rising tokens, and nothing for an owner who has gone.
 
 use watchlock_core::Kind;
+use watchlock_model::Message;
 
 use super::{Grant, Run, field_of};
 use crate::jobs::State;
@@ -9,20 +10,55 @@ use crate::world::World;
 use crate::{Checked, Time};
 
 impl World<'_> {
-    pub fn check_run(&mut self, run: &Run<'_>) -> Checked {
+    pub fn check_run(&mut self, run: &Run<'_>, messages: &[Message]) -> Checked {
         match run.verb {
             "acquire" => self.check_attempt(run)?,
             "release" => self.check_release(run)?,
             "force" if run.reply == "released" => self.note_forced(run),
+            "renew" => self.ledger.waiters.retain(|waiter| !run.arguments.contains(&waiter.owner.as_str())),
             _ => {}
         }
+        for message in messages {
+            self.check_hand_off(run, message)?;
+        }
         self.check_ttl(run.name)
+    }
+
+    /// A message with a token is a grant, since its waiter may take it without asking.
+    fn check_hand_off(&mut self, run: &Run<'_>, message: &Message) -> Checked {
+        let words: Vec<_> = message.payload.split(' ').collect();
+        let (Some((_, client)), [number, token, _]) = (message.channel.split_once("wake:"), &words[..])
+        else {
+            return Ok(());
+        };
+        self.tally.count("hand-offs");
+        let id = format!("{client}:{number}");
+        let owner = self.ledger.owner(&id);
+        let (kind, first_seen) = (owner.kind, owner.first_seen.expect("a waiter has made an attempt"));
+        let grant = self.add_grant(run.name, &id, kind, "");
+        self.ledger.grants[grant].token = token.parse().expect("a token");
+        self.check_token(grant, first_seen)?;
+        self.check_room(grant)?;
+        self.check_turn(run, &id)
+    }
+
+    /// A hold may rest on a message alone only where there was no replica to wait for.
+    pub(super) fn check_trust(&mut self, grant: usize) -> Checked {
+        if !self.ledger.grants[grant].is_claimed {
+            self.tally.count("hand-offs taken on trust");
+            let id = self.ledger.grants[grant].owner.clone();
+            require!(self.ledger.owner(&id).needs_no_replica, Contract, "{id} did not wait for the replica");
+        }
+        Ok(())
     }
 
     fn check_attempt(&mut self, run: &Run<'_>) -> Checked {
         let (generation, grants) = (self.redis.generation, self.ledger.grants.len());
         let has_effect = run.granted_token().is_some() || run.place().is_some();
+        let needs_no_replica = !self.plan.waits_for_replica || !self.counts_a_replica();
         let owner = self.ledger.owner(run.owner());
+        owner.kind = run.kind();
+        owner.needs_no_replica |= needs_no_replica;
         let first_seen = *owner.first_seen.get_or_insert((grants, generation));
         owner.client = run.flight.client;
         owner.is_duplicated |= run.flight.is_duplicate;
@@ -35,22 +71,34 @@ impl World<'_> {
             return self.check_replay(run);
         };
         self.check_count(run)?;
-        let is_same = |grant: &&mut Grant| grant.name == run.name && grant.token == token;
-        if let Some(grant) = self.ledger.grants.iter_mut().find(is_same) {
+        let is_same = |grant: &Grant| grant.name == run.name && grant.token == token;
+        if let Some(index) = self.ledger.grants.iter().position(is_same) {
+            let grant = &mut self.ledger.grants[index];
             require!(grant.owner == run.owner(), RisingTokens, "token {token} was granted twice");
             grant.is_replicated &= run.awaits_replica;
             self.ledger.waiters.retain(|waiter| waiter.owner != run.owner());
-            return Ok(());
+            if std::mem::replace(&mut grant.is_claimed, true) || grant.ends_by.is_some() {
+                return Ok(());
+            }
+            // A replica may bring back a hand-off.
+            (grant.granted_at, grant.forgotten_at, grant.is_replicated) =
+                (self.now, None, run.awaits_replica);
+            return self.check_room(index);
         }
         self.tally.count("grants");
         let writer = if run.family == "rw" { run.arguments[8] } else { "" };
         let grant = self.add_grant(run.name, run.owner(), run.kind(), writer);
         self.ledger.grants[grant].token = token;
         self.ledger.grants[grant].is_replicated = run.awaits_replica;
+        self.ledger.grants[grant].is_claimed = true;
         self.check_token(grant, first_seen)?;
         self.check_room(grant)?;
         self.check_not_stored(grant)?;
-        self.check_turn(run, writer)
+        if writer.is_empty() {
+            self.check_turn(run, run.owner())?;
+        }
+        self.ledger.waiters.retain(|waiter| waiter.owner != run.owner());
+        Ok(())
     }
 
     pub fn check_foreign_grant(&mut self, owner: &str, kind: Kind, until: Time) -> Checked<usize> {
@@ -69,6 +117,7 @@ impl World<'_> {
             granted_at: self.now,
             forgotten_at: None,
             is_replicated: false,
+            is_claimed: false,
             taken_until: 0,
             ends_by: None,
         });

@@ -46,6 +46,8 @@ pub struct Grant {
     forgotten_at: Option<Time>,
     /// It counted only once the replica had it, so a failover is no excuse.
     is_replicated: bool,
+    /// Redis has told it to a request, and not only in a message.
+    is_claimed: bool,
     /// Until then it keeps others out with no hold on it: Redisson's lease, or `min_hold`.
     pub taken_until: Time,
     /// When its lease or `max_hold` ends at the latest. `None` until a caller has accepted it.
@@ -57,6 +59,9 @@ pub struct Grant {
 struct Owner {
     id: String,
     client: usize,
+    kind: Option<Kind>,
+    /// One of its attempts ran when there was no replica to wait for.
+    needs_no_replica: bool,
     /// How many grants there had been, and on which generation of the server, when Redis first heard of it.
     first_seen: Option<(usize, u64)>,
     /// It has been given a hold or a place.

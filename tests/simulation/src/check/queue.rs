@@ -64,22 +64,21 @@ impl World<'_> {
     }
 
     /// Everyone who came before a new holder, and still has a place, must have been let in as well.
-    pub(super) fn check_turn(&mut self, run: &Run<'_>, writer: &str) -> Checked {
+    pub(super) fn check_turn(&mut self, run: &Run<'_>, owner: &str) -> Checked {
         let now = self.server_time() / MS;
-        let waiters = &mut self.ledger.waiters;
-        let rank = waiters.iter().position(|waiter| waiter.owner == run.owner());
+        let waiters = &self.ledger.waiters;
+        let rank = waiters.iter().position(|waiter| waiter.owner == owner);
         let is_rival = |waiter: &&Waiter| {
             waiter.name == run.name && waiter.family == run.family && now < waiter.deadline
         };
         let ahead = waiters[..rank.unwrap_or(waiters.len())].iter().filter(is_rival);
         let ahead: Vec<_> = ahead.map(|waiter| field_of(&waiter.owner, waiter.kind)).collect();
-        rank.map(|rank| waiters.remove(rank));
-        if self.ledger.is_order_unknown || !writer.is_empty() {
+        if self.ledger.is_order_unknown {
             return Ok(());
         }
         for field in ahead {
             let is_in = self.read_number(&["HEXISTS", run.keys[0], &field]) == 1;
-            require!(is_in, ArrivalOrder, "{} overtook {field}", run.owner());
+            require!(is_in, ArrivalOrder, "{owner} overtook {field}");
         }
         Ok(())
     }
