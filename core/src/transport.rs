@@ -52,7 +52,7 @@ pub enum Lane {
     Watchdog,
 }
 
-/// One run of a script. It has at least one key, all its keys share a slot, and its reply is one string.
+/// One run of a script. It has at least one key, and its reply is one string. On a Cluster its keys share a slot.
 #[derive(Clone, Debug)]
 pub struct Request {
     /// To give back with the reply.

@@ -23,8 +23,9 @@ const REDIAL: Duration = Duration::from_millis(20);
 /// Allows for the time between the engine's issuing a request and its reaching a connection.
 const DISPATCH_DELAY: Duration = Duration::from_millis(50);
 
-/// A connection that owes this many replies, and has given one within `BUSY`, has all the work that it can take.
-const BACKLOG: usize = 4096;
+/// A connection that owes replies to this many words, which is some thousands of renewals, and has given one within
+/// `BUSY`, has all the work that it can take.
+const BACKLOG: usize = 32 * 1024;
 const BUSY: Duration = Duration::from_millis(100);
 
 /// What a connection is for.
@@ -52,7 +53,7 @@ pub(super) struct Wire {
     connection: OnceCell<Result<MultiplexedConnection, Failure>>,
     /// When it last replied, or began to owe a reply.
     pub heard_at: Cell<Instant>,
-    /// How many commands it has yet to answer.
+    /// The number of words in the commands that it has yet to answer.
     owed: Cell<usize>,
 }
 
@@ -137,10 +138,11 @@ impl Router {
         pipeline: &Pipeline,
     ) -> Result<Vec<Value>, Failure> {
         let (wire, address) = (session.wire(purpose), &session.address);
-        if wire.owed.replace(wire.owed.get() + pipeline.len()) == 0 {
+        let words = pipeline.cmd_iter().map(|command| command.args_iter().len()).sum();
+        if wire.owed.replace(wire.owed.get() + words) == 0 {
             wire.heard_at.set(self.shared.now());
         }
-        let _owed = Owed(&wire.owed, pipeline.len());
+        let _owed = Owed(&wire.owed, words);
         let result = async {
             let connection = wire.connection.get_or_init(|| connect(&self.shared, address, session.peer));
             let mut connection = connection.await.clone()?;

@@ -7,7 +7,7 @@ use super::Engine;
 use super::acquire::Step;
 use super::exchange::{Exchange, require_replicas};
 use super::link::{Sent, Subject};
-use super::requests::{FORCE_RETRIES, Farewell, Name};
+use super::requests::{FORCE_RETRIES, Farewell, Name, Renewal};
 use crate::options::{Access, Family};
 use crate::reply::{family_of, occupied_by, unreadable};
 use crate::transport::Fate;
@@ -320,7 +320,7 @@ impl<T: Transport> Engine<T> {
             Task::Recount { owner, .. } => {
                 let grant = self.grants.get(owner).filter(|grant| grant.lost.is_none())?;
                 let mut request =
-                    link.renew_request(&grant.name, *owner, grant.token, Duration::ZERO, grant.holds.len());
+                    link.renew_request(&[Renewal { grant, owner: *owner, ttl: Duration::ZERO }])?;
                 request.lane = Lane::Caller;
                 request
             }

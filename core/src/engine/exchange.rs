@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::link::{Link, Sent, Subject};
 use crate::replication::shortfall;
 use crate::transport::Fate;
-use crate::{Error, Failure, Instant, Reply, Request, RequestId, Transport};
+use crate::{Ack, Error, Failure, Instant, Reply, Request, RequestId, Transport};
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY: Duration = Duration::from_millis(250);
@@ -64,7 +64,7 @@ impl Exchange {
         self.owed_since = self.owed_since.map(|_| now);
     }
 
-    /// Sends a copy, and waits for it up to `longest`; longer after each silence, so as not to flood a slow server.
+    /// Sends a copy, and waits for it up to `longest`.
     pub fn send<T: Transport>(
         &mut self,
         link: &mut Link<T>,
@@ -73,19 +73,33 @@ impl Exchange {
         longest: Duration,
         mut request: Request,
     ) {
+        request.id = link.next_id();
+        request.unanswered_since = self.await_reply(link, request.id, request.ack, longest);
+        link.send(subject, ttl, request);
+    }
+
+    /// Waits for a copy that is being sent: longer after each silence, so as not to flood a slow server.
+    /// Gives the time of an earlier one that got no reply.
+    pub fn await_reply<T>(
+        &mut self,
+        link: &Link<T>,
+        id: RequestId,
+        ack: Option<Ack>,
+        longest: Duration,
+    ) -> Option<Instant> {
         let mut timeout = link.config.command_timeout;
-        if let Some(ack) = request.ack {
+        if let Some(ack) = ack {
             timeout = timeout.max(ack.timeout * 3 / 2);
         }
-        if let Some(trouble) = &mut self.trouble {
+        if let Some(trouble) = &self.trouble {
             timeout *= 1 << trouble.silences.min(2);
-            request.unanswered_since = trouble.silent_since.take();
         }
         self.due = link.now + timeout.min(longest);
         self.owed_since.get_or_insert(link.now);
         self.unanswered += 1;
         self.runs += 1;
-        self.current = Some(link.send(subject, ttl, request));
+        self.current = Some(id);
+        self.trouble.as_mut()?.silent_since.take()
     }
 
     /// Stops waiting for a copy whose time is up, and says so. Its reply still counts if it comes.
@@ -104,12 +118,12 @@ impl Exchange {
         true
     }
 
-    /// Books the result of any copy. The owner then calls `succeed` or `fail`.
-    pub fn receive(&mut self, sent: &Sent, result: &Result<Reply, Failure>) {
+    /// Books the result of any copy, and says whether it was the awaited one. The owner then calls `succeed` or `fail`.
+    pub fn receive(&mut self, sent: &Sent, result: &Result<Reply, Failure>) -> bool {
         let fate = result.as_ref().map_or_else(|failure| failure.fate, |_| Fate::Ended);
         self.unanswered -= u32::from(fate != Fate::Unknown);
         self.runs -= u32::from(fate == Fate::NeverRan);
-        self.current = self.current.filter(|current| *current != sent.id);
+        self.current.take_if(|current| *current == sent.id).is_some()
     }
 
     /// Ends the trouble. Unless a copy is still out, the next request is due at `next`.

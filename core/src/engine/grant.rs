@@ -1,16 +1,14 @@
-//! What Redis has granted, and the watchdog that keeps it.
+//! What Redis has granted, and until when.
 
 use std::time::Duration;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::Engine;
-use super::exchange::{Exchange, require_replicas};
-use super::link::{Sent, Subject};
+use super::exchange::Exchange;
+use super::link::Sent;
 use super::requests::Name;
-use crate::reply::unreadable;
 use crate::time::validity;
-use crate::{Acknowledged, Event, Failure, Id, Instant, LossReason, Reply, Transport};
+use crate::{Acknowledged, Id, Instant, LossReason, Reply};
 
 pub(super) struct Grant {
     pub name: Name,
@@ -37,7 +35,7 @@ pub(super) struct Grant {
     covered_until: Instant,
     /// The end of the lease or of `max_hold`, past which it is not extended.
     ends_at: Instant,
-    exchange: Exchange,
+    pub exchange: Exchange,
 }
 
 impl Grant {
@@ -95,12 +93,22 @@ impl Grant {
         })
     }
 
+    /// When the watchdog next has to look at it.
+    pub fn alarm(&self) -> Instant {
+        self.exchange.due.min(self.valid_until)
+    }
+
+    /// The TTL that a renewal sets now. Zero only verifies.
+    pub fn ttl_at(&self, now: Instant) -> Duration {
+        if self.is_covered() { Duration::ZERO } else { self.name.spec.ttl.min(self.ends_at - now) }
+    }
+
     fn is_covered(&self) -> bool {
         self.covered_until >= self.ends_at
     }
 
     /// Validity counts from when the request was sent, since Redis cannot have run it earlier.
-    fn confirm(&mut self, sent: &Sent, reply: &Reply) {
+    pub fn confirm(&mut self, sent: &Sent, reply: &Reply) {
         if !sent.ttl.is_zero() {
             self.valid_until = self.valid_until.max(sent.at + validity(sent.ttl));
             self.covered_until = self.covered_until.max(sent.at + sent.ttl);
@@ -111,7 +119,7 @@ impl Grant {
         self.exchange.succeed((sent.at + period).floor(period / 10));
     }
 
-    fn period(&self) -> Duration {
+    pub fn period(&self) -> Duration {
         let spec = &self.name.spec;
         // A lease is verified on the watchdog's schedule, but renewed on its own until it has begun.
         let ttl = if self.is_handed {
@@ -122,91 +130,5 @@ impl Grant {
             spec.ttl
         };
         ttl.min(spec.watchdog_timeout) / 3
-    }
-}
-
-impl<T: Transport> Engine<T> {
-    pub(super) fn drive_grant(&mut self, owner: Id) {
-        let now = self.now();
-        let Some(grant) = self.grants.get_mut(&owner) else { return };
-        if let Some(reason) = grant.loss(now) {
-            return self.lose_grant(owner, reason);
-        }
-        let has_timed_out = grant.exchange.time_out(&self.link);
-        if grant.exchange.is_due(now) {
-            let ttl = if grant.is_covered() {
-                Duration::ZERO
-            } else {
-                grant.name.spec.ttl.min(grant.ends_at - now)
-            };
-            let mut request =
-                self.link.renew_request(&grant.name, owner, grant.token, ttl, grant.holds.len());
-            request.ack = self.link.ack(grant.acknowledged).filter(|_| !ttl.is_zero());
-            // Short enough for two more tries before the deadline.
-            let longest = grant.period() * 3 / 4;
-            grant.exchange.send(&mut self.link, Subject::Grant(owner), ttl, longest, request);
-        }
-        self.link.set_timer(Subject::Grant(owner), grant.exchange.due.min(grant.valid_until));
-        if has_timed_out {
-            self.note_failed_renewal(owner);
-        }
-    }
-
-    /// Releasing removes the grant first, so replies that come after that are ignored.
-    pub(super) fn on_renewal_reply(&mut self, owner: Id, sent: &Sent, result: Result<Reply, Failure>) {
-        let now = self.now();
-        let Some(grant) = self.grants.get_mut(&owner) else { return };
-        if let Some(reason) = grant.loss(now) {
-            return self.lose_grant(owner, reason);
-        }
-        grant.exchange.receive(sent, &result);
-        if result.as_ref().is_ok_and(|reply| reply.text == "gone") {
-            return self.lose_grant(owner, LossReason::Removed);
-        }
-        let confirmed = result.and_then(|reply| match reply.text.as_str() {
-            "held" => require_replicas(&reply).map(|()| reply),
-            other => Err(unreadable(other)),
-        });
-        match confirmed {
-            Ok(reply) => {
-                grant.confirm(sent, &reply);
-                self.stats.renewals += u64::from(!sent.ttl.is_zero());
-            }
-            Err(failure) => {
-                let longest = grant.period() / 4;
-                grant.exchange.fail(now, failure, longest);
-                self.note_failed_renewal(owner);
-            }
-        }
-        self.drive_grant(owner);
-    }
-
-    /// Says that a key is known to have been taken from its holders, so that they need not wait for a renewal.
-    pub fn on_removed(&mut self, key: &str) {
-        self.link.read_clock();
-        let on_key = self.grants.iter().filter(|(_, grant)| *grant.name.target().key == *key);
-        let losses: Vec<_> = on_key.map(|(owner, grant)| (*owner, grant.loss(self.now()))).collect();
-        for (owner, reason) in losses {
-            self.lose_grant(owner, reason.unwrap_or(LossReason::Removed));
-        }
-        self.settle();
-    }
-
-    /// Brings every renewal forward to now.
-    pub(super) fn verify_grants(&mut self) {
-        for (owner, grant) in &mut self.grants {
-            if grant.lost.is_none() && !grant.exchange.is_waiting() {
-                grant.exchange.due = self.link.now;
-                self.link.set_timer(Subject::Grant(*owner), self.link.now);
-            }
-        }
-    }
-
-    fn note_failed_renewal(&mut self, owner: Id) {
-        self.stats.renewal_failures += 1;
-        if let Some(grant) = self.grants.get(&owner).filter(|grant| grant.exchange.failures() == 1) {
-            let (name, cause) = (grant.name.text().into(), grant.exchange.cause().into());
-            self.link.transport.report(Event::RenewalFailed { name, cause });
-        }
     }
 }

@@ -18,6 +18,7 @@ pub(super) enum Subject {
     Attempt(Id),
     Errand(Id),
     Turn(Id),
+    Renewals,
     Channels,
     Close,
 }
@@ -73,12 +74,10 @@ impl<T: Transport> Link<T> {
         self.last_id
     }
 
-    pub fn send(&mut self, subject: Subject, ttl: Duration, mut request: Request) -> RequestId {
-        let (id, at) = (self.next_id(), self.now);
-        request.id = id;
+    pub fn send(&mut self, subject: Subject, ttl: Duration, request: Request) {
+        let (id, at) = (request.id, self.now);
         self.in_flight.insert(id, Sent { id, subject, at, ttl });
         self.transport.send(request);
-        id
     }
 
     pub fn sent_at(&self, id: RequestId) -> Option<Instant> {

@@ -14,6 +14,7 @@ mod hand_off;
 mod hold;
 mod link;
 mod nesting;
+mod renewal;
 mod requests;
 
 use std::collections::VecDeque;
@@ -52,6 +53,7 @@ pub struct Engine<T: Transport> {
     errands: Map<Id, errand::Errand>,
     /// The calls that wait for errands.
     calls: Map<Id, errand::Call<T::Mailbox>>,
+    renewals: renewal::Renewals,
     channels: channels::Channels,
     lifecycle: close::Lifecycle<T::Mailbox>,
     stats: Stats,
@@ -70,6 +72,7 @@ impl<T: Transport> Engine<T> {
             turns: Map::default(),
             errands: Map::default(),
             calls: Map::default(),
+            renewals: renewal::Renewals::default(),
             lifecycle: close::Lifecycle::default(),
             stats: Stats::default(),
             reports_holds: false,
@@ -97,7 +100,7 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Says whether the server is a Cluster, where Redisson listens on sharded channels.
-    /// Until told, the engine publishes both ways.
+    /// Until told, the engine publishes both ways, and keeps every script to one slot.
     pub fn set_cluster(&mut self, is_cluster: bool) {
         self.link.is_cluster = is_cluster;
     }
@@ -155,9 +158,9 @@ impl<T: Transport> Engine<T> {
         };
         match sent.subject {
             Subject::Attempt(owner) => self.on_attempt_reply(owner, &sent, result),
-            Subject::Grant(owner) => self.on_renewal_reply(owner, &sent, result),
+            Subject::Renewals => self.on_renewals_reply(&sent, &result),
             Subject::Errand(id) => self.on_errand_reply(id, &sent, result),
-            Subject::Turn(_) | Subject::Channels | Subject::Close => {}
+            Subject::Grant(_) | Subject::Turn(_) | Subject::Channels | Subject::Close => {}
         }
         self.settle();
     }
@@ -178,6 +181,7 @@ impl<T: Transport> Engine<T> {
                 Subject::Turn(id) => self.on_turn_timer(id),
                 Subject::Channels => self.channels.sweep(&mut self.link),
                 Subject::Close => self.on_close_timer(),
+                Subject::Renewals => {}
             }
         }
         self.settle();
@@ -195,6 +199,7 @@ impl<T: Transport> Engine<T> {
     /// Ends every entry point.
     fn settle(&mut self) {
         self.advance_close();
+        self.send_renewals();
         self.link.arm();
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::grant::Grant;
 use super::link::Link;
 use crate::keys::Target;
 use crate::options::{Access, Family};
@@ -40,6 +41,13 @@ impl Family {
             Self::Semaphore => "semaphore-",
         }
     }
+}
+
+/// With a `ttl` of zero it only verifies the hold and records its count.
+pub(super) struct Renewal<'a> {
+    pub grant: &'a Grant,
+    pub owner: Id,
+    pub ttl: Duration,
 }
 
 /// What a release has to do besides freeing the lock.
@@ -86,17 +94,24 @@ impl<T: Transport> Link<T> {
         request
     }
 
-    /// With a `ttl` of zero this only verifies the hold and records its count.
-    pub fn renew_request(&self, name: &Name, owner: Id, token: u64, ttl: Duration, count: usize) -> Request {
-        let family = name.spec.family();
-        let mut request = self.keys(&family.scripts().renew, Lane::Watchdog, family, name, false);
-        if family == Family::Lock {
-            self.push_owner(&mut request, owner);
-        } else {
-            self.push_caller(&mut request, owner, &name.spec.want);
+    /// Only plain locks may be more than one.
+    pub fn renew_request(&self, renewals: &[Renewal<'_>]) -> Option<Request> {
+        let (first, others) = renewals.split_first()?;
+        let family = first.grant.name.spec.family();
+        let mut request =
+            self.keys(&family.scripts().renew, Lane::Watchdog, family, &first.grant.name, false);
+        for other in others {
+            request.push_key(&[&other.grant.name.target().key]);
         }
-        request.push_number(token).push_number(millis(ttl)).push_number(count as u64);
-        request
+        for &Renewal { grant, owner, ttl } in renewals {
+            if family == Family::Lock {
+                self.push_owner(&mut request, owner);
+            } else {
+                self.push_caller(&mut request, owner, &grant.name.spec.want);
+            }
+            request.push_number(grant.token).push_number(millis(ttl)).push_number(grant.holds.len() as u64);
+        }
+        Some(request)
     }
 
     pub fn release_request(&self, name: &Name, owner: Id, lane: Lane, farewell: &Farewell<'_>) -> Request {

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -110,7 +111,7 @@ pub(crate) enum Access {
 pub struct LockSpec {
     pub(crate) access: Access,
     /// What the scripts are asked for: a side, a share of permits or a fingerprint.
-    pub(crate) want: Box<str>,
+    pub(crate) want: Cow<'static, str>,
     /// Sorted, so that callers who list names in different orders cannot deadlock.
     pub(crate) targets: SmallVec<[Target; 1]>,
     pub(crate) wait: Option<Duration>,
@@ -170,7 +171,7 @@ impl LockSpec {
     fn build(
         config: &ClientConfig,
         access: Access,
-        want: Box<str>,
+        want: Cow<'static, str>,
         targets: SmallVec<[Target; 1]>,
         options: &LockOptions,
     ) -> Result<Arc<Self>, Error> {
@@ -241,7 +242,7 @@ impl LockSpec {
     }
 }
 
-fn want_of(kind: Kind) -> Result<Box<str>, Error> {
+fn want_of(kind: Kind) -> Result<Cow<'static, str>, Error> {
     Ok(match kind {
         Kind::Lock => "lock".into(),
         Kind::Read => "read".into(),

@@ -8,7 +8,7 @@ use watchlock_core::{
 };
 
 use crate::jobs::Step;
-use crate::plan::{Draw, Plan};
+use crate::plan::{Draw, Plan, Sharding};
 use crate::world::{Event, World};
 use crate::{Checked, MS, Time};
 
@@ -98,8 +98,10 @@ impl Client {
             ..ClientOptions::default()
         };
         let identity = Identity { uuid: format!("c{index}-0-0-0-0"), host: "host".into(), pid: index as u32 };
+        let mut engine = Engine::new(Outbox::default(), options.check().expect("valid options"), identity);
+        engine.set_cluster(plan.sharding == Sharding::Cluster);
         Self {
-            engine: Engine::new(Outbox::default(), options.check().expect("valid options"), identity),
+            engine,
             timeout,
             // The whole of the stated margin, either way.
             rate: random.pick(&[980_000, 999_900, MILLION, 1_020_000]),

@@ -132,10 +132,14 @@ fn replies_and_keys_match() {
         let mut words: Vec<_> = request.words().collect();
         // A renewal has to name the token that this server gave, not the simulated one.
         let owner = [words[0], words[request.key_count()]].concat();
-        let token: String = tokens.get(&owner).cloned().unwrap_or_default();
-        if request.script.name().ends_with("renew") {
-            let position = words.len() - 3;
-            words[position] = &token;
+        let renewed = match request.script.name() {
+            "lock renew" => request.key_count(),
+            other => other.ends_with("renew").into(),
+        };
+        for index in 0..renewed {
+            let owner = [words[index], words[request.key_count() + index * 4]].concat();
+            let position = words.len() - (renewed - index) * 4 + 1;
+            words[position] = tokens.get(&owner).copied().unwrap_or("");
         }
         // Now and then a key holds somebody else's data, so that errors are compared too.
         let key = words[random.usize(..request.key_count())];
@@ -151,7 +155,7 @@ fn replies_and_keys_match() {
         scripts.insert(script.name());
         if let Value::Text(text) = reply {
             if let Some(rest) = text.strip_prefix("granted ") {
-                tokens.insert(owner, rest.split(' ').take(1).collect());
+                tokens.insert(owner, &*rest.split(' ').take(1).collect::<String>().leak());
             }
             replies.extend(text.split(' ').next().map(str::to_owned));
         }
