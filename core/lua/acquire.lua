@@ -17,7 +17,7 @@ end
 
 local token, first = kind.token_of(owner, want), nil
 if not token then
-  if claims and writer ~= '' and kind.token_of(writer, 'write') then return grant() end
+  if claims and writer and kind.token_of(writer, 'write') then return grant() end
   local served
   served, first = serve()
   if served and first then warn_of_expiry(first, (kind.blocker())) end

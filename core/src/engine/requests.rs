@@ -89,7 +89,7 @@ impl<T: Transport> Link<T> {
                 request.push_number(millis(keep)).push_number(on_crash == OnCrash::Retry);
             }
             (_, Some(writer)) => self.push_owner(&mut request, writer),
-            (_, None) => _ = request.push(""),
+            (_, None) => {}
         }
         request
     }

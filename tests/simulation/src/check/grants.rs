@@ -86,7 +86,7 @@ impl World<'_> {
             return self.check_room(index);
         }
         self.tally.count("grants");
-        let writer = if run.family == "rw" { run.arguments[8] } else { "" };
+        let writer = run.arguments.get(8).filter(|_| run.family == "rw").unwrap_or(&"");
         let grant = self.add_grant(run.name, run.owner(), run.kind(), writer);
         self.ledger.grants[grant].token = token;
         self.ledger.grants[grant].is_replicated = run.awaits_replica;
