@@ -20,7 +20,9 @@ export abstract class BaseClient implements AsyncDisposable {
 
   /** The reentrant lock with this name. Throws `InvalidArgument` for a bad name or option. */
   lock(name: string, options?: LockOptions): Lock {
-    return new Lock(this.#session, { names: [text("name", name)], ...checkOptions(options, LOCK_OPTIONS) });
+    text("name", name);
+    if (options === undefined) return new Lock(this.#session, name);
+    return new Lock(this.#session, { names: [name], ...checkOptions(options, LOCK_OPTIONS) });
   }
 
   /** The read/write lock with this name. */

@@ -26,21 +26,19 @@ export interface Driver {
 export type Failure =
   { code: "LOCK_LOST"; message: string; reason: LossReason } | { code: keyof typeof ERRORS; message: string };
 
-export interface Granted {
-  type: "granted";
-  id: number;
-  tokens: [number, ...number[]];
-  attempt: number;
-}
+export type Granted = [id: number, attempt: number, tokens: [number, ...number[]]];
+
+/** The id of a call that has ended with nothing to tell. */
+type Done = number;
 
 export type Outcome =
-  | Granted
   | { type: "replayed"; id: number; json: string }
   | { type: "status"; id: number; status: Status }
-  | { type: "freed"; id: number; freed: boolean }
-  | { type: "done"; id: number };
+  | { type: "freed"; id: number; freed: boolean };
 
 export type Message =
+  | Granted
+  | Done
   | Outcome
   | LockEvent
   | { type: "failed"; id: number; error: Failure }

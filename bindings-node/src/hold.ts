@@ -8,12 +8,6 @@ import type { Session, Tenure } from "./session";
 /** @internal Sorted, as a hold's tokens are. */
 export type Names = readonly [string, ...string[]];
 
-const collected = new FinalizationRegistry<[Session, Tenure]>(([session, tenure]) => {
-  session.end(tenure);
-  session.driver.forsake(tenure.id);
-  session.receive();
-});
-
 /**
  * A lock that is held. Any code may release it, and `await using` does so at the end of the block.
  *
@@ -50,7 +44,7 @@ export class Hold implements AsyncDisposable {
   /** @internal A hold that no scope will release. */
   static bare(session: Session, names: Names, tenure: Tenure): Hold {
     const hold = new Hold(session, names, tenure);
-    collected.register(hold, [session, tenure], tenure);
+    session.bareHolds.add(tenure, hold);
     return hold;
   }
 
@@ -106,7 +100,7 @@ export class Hold implements AsyncDisposable {
   async end(call: string): Promise<void> {
     const tenure = this.#tenure;
     if (tenure.hasEnded) return;
-    collected.unregister(tenure);
+    this.#session.bareHolds.remove(tenure);
     this.#session.end(tenure);
     try {
       await this.#session.call(call);

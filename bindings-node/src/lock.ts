@@ -8,6 +8,8 @@ import type { AcquireOptions, LockOptions, Status } from "./types";
 
 const ACQUIRE_OPTIONS = { signal: abortSignal, within: Hold.tenureOf };
 const FORCE_OPTIONS = { token: wholeNumber(Number.MAX_SAFE_INTEGER) };
+/** Within the core's limit in any alphabet, so it need not be asked ahead of the first call. */
+const SHORT_NAME = 256;
 
 /** @internal What the core needs to know of a primitive, besides its options. */
 export interface Spec {
@@ -24,12 +26,14 @@ export class Lock {
   readonly #spec: string;
   readonly #names: Names;
 
-  /** @internal */
-  constructor(session: Session, spec: Spec) {
+  /** @internal A string is the name of a plain lock with no options. */
+  constructor(session: Session, spec: Spec | string) {
+    const isPlain = typeof spec === "string";
     this.#session = session;
-    this.#spec = JSON.stringify(spec);
-    const sorted = session.driver.names(this.#spec);
-    this.#names = (sorted ? JSON.parse(sorted) : spec.names) as Names;
+    this.#spec = isPlain ? `{"names":[${JSON.stringify(spec)}]}` : JSON.stringify(spec);
+    const isSurelyValid = isPlain && spec.length > 0 && spec.length <= SHORT_NAME;
+    const sorted = isSurelyValid ? undefined : session.driver.names(this.#spec);
+    this.#names = (sorted ? JSON.parse(sorted) : isPlain ? [spec] : spec.names) as Names;
     this.name = this.#names[0];
   }
 

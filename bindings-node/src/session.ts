@@ -3,6 +3,7 @@
 import { onAbort } from "./abort";
 import { errorOf } from "./driver";
 import type { Driver, Failure, Granted, Message, Outcome } from "./driver";
+import { DropWatch } from "./dropped";
 import { FOREVER_MS, channel, messageOf, timers, warn } from "./runtime";
 import { runOutside } from "./scopes";
 import type { Scope } from "./scopes";
@@ -11,20 +12,22 @@ import type { LockEvent } from "./types";
 /** What is known of a hold apart from its object, which must stay collectable. */
 export interface Tenure extends Scope {
   readonly type: "held";
-  readonly tokens: Granted["tokens"];
+  readonly tokens: readonly [number, ...number[]];
   readonly attempt: number;
   loss: Error | undefined;
   /** Made when the signal is first asked for, as most holds never need one. */
   controller: AbortController | undefined;
 }
 
-export type Result = Exclude<Outcome, Granted> | Tenure;
+export type Result = Outcome | Tenure | typeof DONE;
 
 interface Call {
   resolve(result: Result): void;
   reject(error: unknown): void;
   stopListening: (() => void) | undefined;
 }
+
+const DONE = { type: "done" } as const;
 
 const diagnostics = channel("watchlock");
 /** A scope that awaits nothing but its loss signal is reachable only from here. */
@@ -34,6 +37,11 @@ let sessionsMade = 0;
 export class Session<D extends Driver = Driver> {
   readonly serial = ++sessionsMade;
   readonly driver: D;
+  readonly bareHolds = new DropWatch<Tenure>((tenure) => {
+    this.end(tenure);
+    this.driver.forsake(tenure.id);
+    this.receive();
+  });
   readonly #onEvent: ((event: LockEvent) => unknown) | undefined;
   readonly #calls = new Map<number, Call>();
   readonly #tenures = new Map<number, Tenure>();
@@ -88,10 +96,9 @@ export class Session<D extends Driver = Driver> {
   }
 
   #dispatch(message: Message): void {
+    if (typeof message === "number") return this.#take(message)?.resolve(DONE);
+    if (Array.isArray(message)) return this.#take(message[0])?.resolve(this.#begin(message));
     switch (message.type) {
-      case "granted":
-        return this.#take(message.id)?.resolve(this.#begin(message));
-      case "done":
       case "freed":
       case "status":
       case "replayed":
@@ -112,7 +119,7 @@ export class Session<D extends Driver = Driver> {
     }
   }
 
-  #begin({ id, tokens, attempt }: Granted): Tenure {
+  #begin([id, attempt, tokens]: Granted): Tenure {
     const tenure: Tenure = {
       type: "held",
       client: this.serial,

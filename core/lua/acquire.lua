@@ -19,7 +19,7 @@ local token, first = kind.token_of(owner, want), nil
 if not token then
   if claims and writer and kind.token_of(writer, 'write') then return grant() end
   local served
-  served, first = serve()
+  served, first = serve(first_in_line())
   if served and first then warn_of_expiry(first, (kind.blocker())) end
   token = served and kind.token_of(owner, want)
 end

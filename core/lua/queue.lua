@@ -46,12 +46,10 @@ local function warn_of_expiry(waiter, left)
   if deadline and left * 3 < deadline - now then wake(waiter) end
 end
 
--- Hands the lock to the waiters at the front for as long as they fit. Returns whether any did, and who is first now.
-local function serve()
+-- Hands the lock to the waiters from the first on, for as long as they fit. Returns whether any did, and who is first now.
+local function serve(waiter)
   local served = false
-  while true do
-    local waiter = first_in_line()
-    if not waiter then return served, nil end
+  while waiter do
     local id, side, who = waiter:match('^(%S+) (%S+) (.*)$')
     local deadline = redis.call('ZSCORE', deadlines_key, waiter)
     if deadline and (not kind.fits(side) or (not served and pause_left())) then return served, waiter end
@@ -62,7 +60,9 @@ local function serve()
       served = true
     end
     redis.call('ZREM', queue_key, waiter)
+    waiter = first_in_line()
   end
+  return served, nil
 end
 
 -- The start of the current run is kept as a negative score, which pruning leaves alone.
@@ -81,7 +81,7 @@ local function pass_on()
     redis.call('ZREM', deadlines_key, '!run')
     return kind.announce()
   end
-  if kind.is_shared_with_others and redis.call('EXISTS', key) == 0 and run_is_over() then
+  if kind.is_shared_with_others and kind.fits('write') and run_is_over() then
     -- Our own waiters also listen on a channel named like the queue, so any further listeners are Redisson's.
     local listeners, ours = kind.announce(), tonumber(redis.pcall('PUBLISH', queue_key, ''))
     local pause = ours and listeners > ours and LONG_PAUSE_MS or PAUSE_MS
@@ -89,7 +89,7 @@ local function pass_on()
     keep_for(deadlines_key, pause)
     return wake(waiter)
   end
-  local _, first = serve()
+  local _, first = serve(waiter)
   if first then warn_of_expiry(first, (kind.blocker())) end
 end
 

@@ -16,7 +16,7 @@ end
 local token = kind.token_of(owner, want)
 if not token then
   if was_first then
-    local _, first = serve()
+    local _, first = serve(first_in_line())
     wake(first)
   end
   return 'gone'

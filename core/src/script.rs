@@ -59,7 +59,7 @@ pub(crate) struct Scripts {
 static LOCK: Scripts = Scripts {
     acquire: script!("lock acquire": "lock/acquire_idle", "common", "occupant", "lock/kind", "queue", "acquire"),
     renew: script!("lock renew": "lock/renew"),
-    release: script!("lock release": "lock/release_idle", "common", "occupant", "lock/kind", "queue", "release"),
+    release: script!("lock release": "lock/release_idle", "common", "occupant", "lock/kind", "queue", "lock/release_freed", "release"),
     force: script!("lock force": "common", "occupant", "lock/kind", "queue", "force", "unrepeated"),
     status: Some(script!("lock status": "common", "occupant", "lock/kind", "queue", "status")),
 };

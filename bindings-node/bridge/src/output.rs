@@ -27,20 +27,52 @@ pub struct Output(Message);
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Message {
-    Granted { id: Id, tokens: Vec<u64>, attempt: u32 },
-    Replayed { id: Id, json: String },
-    Status { id: Id, status: Box<Report> },
-    Freed { id: Id, freed: bool },
-    Done { id: Id },
-    Failed { id: Id, error: Failure },
-    Revoked { id: Id, error: Failure },
+    Replayed {
+        id: Id,
+        json: String,
+    },
+    Status {
+        id: Id,
+        status: Box<Report>,
+    },
+    Freed {
+        id: Id,
+        freed: bool,
+    },
+    Failed {
+        id: Id,
+        error: Failure,
+    },
+    Revoked {
+        id: Id,
+        error: Failure,
+    },
     CredentialsWanted,
-    Warning { message: String },
-    Acquired { name: String, waited: f64 },
-    Released { name: String, held: f64 },
-    Lost { name: String, reason: &'static str },
-    RenewalFailed { name: String, cause: String },
+    Warning {
+        message: String,
+    },
+    Acquired {
+        name: String,
+        waited: f64,
+    },
+    Released {
+        name: String,
+        held: f64,
+    },
+    Lost {
+        name: String,
+        reason: &'static str,
+    },
+    RenewalFailed {
+        name: String,
+        cause: String,
+    },
     Reconnected,
+    // The two commonest have no keys, which take the longest to parse.
+    #[serde(untagged)]
+    Granted((Id, u32, Vec<u64>)),
+    #[serde(untagged)]
+    Done(Id),
 }
 
 impl Output {
@@ -53,11 +85,11 @@ impl Output {
             Notice::Lost(id, error) => Message::Revoked { id, error: (&error).into() },
             Notice::Finished(id, Err(error)) => Message::Failed { id, error: (&error).into() },
             Notice::Finished(id, Ok(outcome)) => match outcome {
-                Outcome::Held(Held { tokens, attempt }) => Message::Granted { id, tokens, attempt },
+                Outcome::Held(Held { tokens, attempt }) => Message::Granted((id, attempt, tokens)),
                 Outcome::Replayed(json) => Message::Replayed { id, json },
                 Outcome::Status(status) => Message::Status { id, status: Box::new((*status).into()) },
                 Outcome::Freed(freed) => Message::Freed { id, freed },
-                Outcome::Done => Message::Done { id },
+                Outcome::Done => Message::Done(id),
             },
         })
     }

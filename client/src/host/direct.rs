@@ -234,9 +234,12 @@ fn is_passing(error: &std::io::Error) -> bool {
 
 fn encode(request: &Request, output: &mut Vec<u8>) {
     let push_header = |output: &mut Vec<u8>, mark: u8, length: usize| {
-        output.push(mark);
-        output.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
-        output.extend_from_slice(b"\r\n");
+        let digit = |number: usize| b'0' + (number % 10) as u8;
+        match length {
+            ..10 => output.extend_from_slice(&[mark, digit(length), b'\r', b'\n']),
+            10..100 => output.extend_from_slice(&[mark, digit(length / 10), digit(length), b'\r', b'\n']),
+            _ => _ = write!(output, "{}{length}\r\n", char::from(mark)),
+        }
     };
     let mut key_count = itoa::Buffer::new();
     push_header(output, b'*', 3 + request.words().len());
