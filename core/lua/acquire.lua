@@ -1,6 +1,7 @@
--- One attempt. With `claims` unset it is a heartbeat, which keeps the place but never confirms a hold.
--- `place` is 0 for a caller that will not wait; `writer` is the write hold that a reader already has.
-local ttl, place, claims, writer = tonumber(ARGV[6]), tonumber(ARGV[7]), ARGV[8] == '1', ARGV[9]
+-- One attempt. With a `ttl` of 0 it is a heartbeat, which keeps the place but never confirms a hold.
+-- `writer` is the write hold that a reader already has.
+local ttl, writer = tonumber(ARGV[4]), ARGV[5]
+local claims = ttl > 0
 
 local other = kind.inspect()
 if other then return 'other ' .. other end
@@ -38,7 +39,7 @@ if not first and not pause and kind.fits(want) then
   return claims and grant() or 'handed'
 end
 
-if place > 0 then join(place) end
+if place > 0 then join() end
 local left, blocker = kind.blocker()
 if left == -2 or (pause and kind.fits(want)) then left = pause or 0 end
 if first and first ~= entry then left = -1 end

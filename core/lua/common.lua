@@ -1,8 +1,11 @@
 -- What every script with a queue shares: its arguments, the server's clock and tokens.
 local key = KEYS[1]
 local queue_key, deadlines_key, token_key = KEYS[#KEYS - 2], KEYS[#KEYS - 1], KEYS[#KEYS]
-local owner, want, holder, prefix = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local sharded = ARGV[5] == '1'
+-- Each argument costs Redis time, so those that an uncontended lock has no use for share one.
+-- `place` is how long the caller's place in the queue is to last, or 0 if it wants none.
+local owner, holder = ARGV[1], ARGV[2]
+local sharded, place, want, prefix = ARGV[3]:match('^(%d) (%d+) (%S+) (.*)$')
+sharded, place = sharded == '1', tonumber(place)
 
 local clock = redis.call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]

@@ -1,6 +1,6 @@
 -- Frees the name or, given a token, only the hold that has it.
 local function force()
-  local token = ARGV[7]
+  local token = ARGV[5]
   local other = kind.inspect()
   if other then return 'other ' .. other end
 

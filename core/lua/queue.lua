@@ -22,7 +22,7 @@ local function pause_left()
   return pause_end and pause_end - now
 end
 
-local function join(place)
+local function join()
   if not redis.call('ZSCORE', queue_key, entry) then
     local last = redis.call('ZRANGE', queue_key, -1, -1, 'WITHSCORES')[2]
     redis.call('ZADD', queue_key, digits((last or 0) + 1), entry)

@@ -1,6 +1,6 @@
 -- Gives up all that the owner has, be it a hold, a hand-off or a place in the queue.
 -- `keep` is what is left of the minimum hold.
-local keep, tombstone = tonumber(ARGV[6] or 0), tonumber(ARGV[7] or 0)
+local keep, tombstone = tonumber(ARGV[4] or 0), tonumber(ARGV[5] or 0)
 
 -- A first write that frees memory lets the rest run at maxmemory.
 redis.call('ZREM', deadlines_key, entry)

@@ -4,5 +4,5 @@ if is_buried(owner .. ' released') then return 'released' end
 if is_buried(owner .. ' gone') then return 'gone' end
 
 local outcome = force()
-if not outcome:find('^other') then bury(owner .. ' ' .. outcome, tonumber(ARGV[6])) end
+if not outcome:find('^other') then bury(owner .. ' ' .. outcome, tonumber(ARGV[4])) end
 return outcome

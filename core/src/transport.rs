@@ -67,7 +67,7 @@ pub struct Request {
     /// should be replaced first.
     pub unanswered_since: Option<Instant>,
     words: String,
-    ends: SmallVec<[u32; 16]>,
+    ends: SmallVec<[u32; 12]>,
     key_count: usize,
 }
 

@@ -200,4 +200,4 @@ def test_a_handed_over_lock_gets_its_full_lease(connect, name):
     time.sleep(MOMENT)
     hold.release()
     waiter.result()
-    assert lock.status()["time_left"] > 20
+    eventually(lambda: lock.status()["time_left"] > 20, what="the first renewal")

@@ -36,7 +36,10 @@ def test_a_proxy_that_rejects_scripts_across_slots(connect, proxy):
     for client in clients:
         client.ping()
         use_every_primitive(client, unique())
-    assert refusals.hits == 0
+    # Only renewals try it, and they do not go on trying.
+    refused = [command for command in proxy.commands if is_unroutable(command)]
+    assert {command.verb for command in refused} == {"renew"}
+    assert 0 < refusals.hits <= 4 * len(clients)
 
 
 @pytest.mark.parametrize("refusal", ["renamed", "acl"])

@@ -1,5 +1,6 @@
 -- Starts a run, or says why not. `want` is the fingerprint's digest. Checking and taking over are one step.
-local ttl, claims, keep, retries = tonumber(ARGV[6]), ARGV[8] == '1', tonumber(ARGV[9]), ARGV[10] == '1'
+local ttl, keep, retries = tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6] == '1'
+local claims = ttl > 0
 
 if is_buried(owner) then return 'refused -1' end
 local record, other = read_record()

@@ -1,5 +1,5 @@
 -- Ends a run. A runner past its deadline is still the owner until somebody takes over.
-local tombstone, ending, result = tonumber(ARGV[7]), ARGV[8], ARGV[9]
+local tombstone, ending, result = tonumber(ARGV[5]), ARGV[6], ARGV[7]
 
 redis.call('ZREMRANGEBYSCORE', deadlines_key, 0, digits(now)) -- Lets the rest run at maxmemory.
 bury(owner, tombstone)

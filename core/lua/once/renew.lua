@@ -1,5 +1,5 @@
 -- Extends a run that has neither ended nor expired.
-local token, ttl = ARGV[6], tonumber(ARGV[7])
+local token, ttl = ARGV[4], tonumber(ARGV[5])
 
 local record = read_record()
 if not record or record.owner ~= owner or record.token ~= token then return 'gone' end

@@ -1,6 +1,6 @@
 -- Verifies a hold, extends it to `ttl` unless that is 0, and records its count.
 -- It declares only the keys that a hold always has, so it goes on working while the slot migrates.
-local token, ttl, count = ARGV[6], tonumber(ARGV[7]), ARGV[8]
+local token, ttl, count = ARGV[4], tonumber(ARGV[5]), ARGV[6]
 
 redis.call('ZREM', leases_key, '') -- Lets the rest run at maxmemory.
 if kind.inspect() or kind.token_of(owner, want) ~= token then return 'gone' end

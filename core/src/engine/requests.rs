@@ -81,9 +81,8 @@ impl<T: Transport> Link<T> {
         let spec = &name.spec;
         let lane = if claims { Lane::Caller } else { Lane::Watchdog };
         let mut request = self.keys(&spec.family().scripts().acquire, lane, spec.family(), name, true);
-        self.push_caller(&mut request, owner, &spec.want);
-        request.push_number(millis(spec.ttl.max(spec.min_hold)));
-        request.push_number(millis(place)).push_number(claims);
+        self.push_waiter(&mut request, owner, &spec.want, place);
+        request.push_number(if claims { millis(spec.ttl.max(spec.min_hold)) } else { 0 });
         match (spec.access, writer) {
             (Access::Once { keep, on_crash }, _) => {
                 request.push_number(millis(keep)).push_number(on_crash == OnCrash::Retry);
@@ -177,10 +176,16 @@ impl<T: Transport> Link<T> {
         request
     }
 
-    /// The arguments that `common.lua` reads.
     fn push_caller(&self, request: &mut Request, owner: Id, want: &str) {
+        self.push_waiter(request, owner, want, Duration::ZERO);
+    }
+
+    /// The arguments that `common.lua` reads.
+    fn push_waiter(&self, request: &mut Request, owner: Id, want: &str, place: Duration) {
         self.push_owner(request, owner);
-        request.push(want).push(&self.holder).push(&self.config.prefix).push_number(self.is_cluster);
+        let (sharded, mut digits) = (if self.is_cluster { "1 " } else { "0 " }, itoa::Buffer::new());
+        let details = [sharded, digits.format(millis(place)), " ", want, " ", &self.config.prefix];
+        request.push(&self.holder).push_joined(&details);
     }
 
     fn push_owner(&self, request: &mut Request, owner: Id) {

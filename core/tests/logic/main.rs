@@ -2,9 +2,11 @@
 
 mod closing;
 mod family;
+mod hand_off;
 mod holding;
 mod nesting;
 mod once;
+mod renewing;
 mod replicas;
 mod rig;
 mod waiting;

@@ -89,6 +89,8 @@ pub struct Rig {
     pub primary: u64,
     /// The replicas that the primary knows of, and how many of them acknowledge.
     pub replicas: (u32, u32),
+    /// What a proxy answers, without running it, to a renewal of several names.
+    pub answer_across_slots: Option<Result<Reply, Failure>>,
     pub scripts_run: usize,
     pub published: Vec<String>,
 }
@@ -170,6 +172,10 @@ impl Rig {
     fn run(&mut self, request: &Request) -> Result<Reply, Failure> {
         let script = request.script;
         self.scripts_run += 1;
+        let crosses_slots = script.name() == "lock renew" && request.key_count() > 1;
+        if let Some(answer) = self.answer_across_slots.clone().filter(|_| crosses_slots) {
+            return answer;
+        }
         self.server.load(script.sha1(), script.source());
         let reply = self.server.eval(self.server_time(), script.sha1(), request.key_count(), request.words());
         let Ok(Value::Text(text)) = reply else { panic!("{script:?} gave {reply:?}") };

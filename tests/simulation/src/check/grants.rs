@@ -86,7 +86,7 @@ impl World<'_> {
             return self.check_room(index);
         }
         self.tally.count("grants");
-        let writer = run.arguments.get(8).filter(|_| run.family == "rw").unwrap_or(&"");
+        let writer = run.arguments.get(4).filter(|_| run.family == "rw").unwrap_or(&"");
         let grant = self.add_grant(run.name, run.owner(), run.kind(), writer);
         self.ledger.grants[grant].token = token;
         self.ledger.grants[grant].is_replicated = run.awaits_replica;
@@ -215,7 +215,7 @@ impl World<'_> {
         let call = (run.owner().to_owned(), self.redis.generation);
         if !self.ledger.forced.contains(&call) {
             self.ledger.forced.push(call);
-            let token: Option<u64> = run.arguments[6].parse().ok();
+            let token: Option<u64> = run.arguments[4].parse().ok();
             self.ledger.forget(self.now, |grant| {
                 grant.name == run.name && token.is_none_or(|token| token == grant.token)
             });

@@ -103,8 +103,13 @@ impl<'a> Run<'a> {
         self.arguments[0]
     }
 
+    /// One of the words that share an argument.
+    fn detail(&self, index: usize) -> &str {
+        self.arguments[2].split(' ').nth(index).expect("a detail")
+    }
+
     fn kind(&self) -> Option<Kind> {
-        match self.arguments[1] {
+        match self.detail(2) {
             "lock" => Some(Kind::Lock),
             "read" => Some(Kind::Read),
             "write" => Some(Kind::Write),

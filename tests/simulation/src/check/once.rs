@@ -45,11 +45,11 @@ impl World<'_> {
     }
 
     pub(super) fn check_store(&mut self, run: &Run<'_>) -> Checked {
-        if run.reply != "released" || !matches!(run.arguments[7], "done" | "unstorable") {
+        if run.reply != "released" || !matches!(run.arguments[5], "done" | "unstorable") {
             return Ok(());
         }
         let grant = self.ledger.grants.iter().rposition(|grant| grant.owner == run.owner());
-        let result = (grant.unwrap_or_default(), run.arguments[8].to_owned());
+        let result = (grant.unwrap_or_default(), run.arguments[6].to_owned());
         let first = self.ledger.stored.get_or_insert_with(|| result.clone());
         require!(first.1 == result.1, RunsOnce, "result {:?} replaced {:?}", result.1, first.1);
         Ok(())

@@ -29,7 +29,7 @@ impl Run<'_> {
     pub(super) fn place(&self) -> Option<u64> {
         let is_queued =
             self.family != "once" && self.reply.starts_with("refused") && self.reply != "refused -1";
-        self.arguments[6].parse().ok().filter(|place| is_queued && *place > 0)
+        self.detail(1).parse().ok().filter(|place| is_queued && *place > 0)
     }
 }
 

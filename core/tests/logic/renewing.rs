@@ -1,0 +1,52 @@
+use watchlock_core::{Command, Context, Failure, Kind, LockOptions, LossReason};
+
+use crate::rig::{A, Call, Rig};
+
+fn hold_many(rig: &mut Rig, count: usize, is_cluster: bool) -> Vec<Call> {
+    rig.engine(A).set_cluster(is_cluster);
+    let hold = |number| {
+        let spec = rig.spec(Kind::Lock, &[&format!("n{number}")], LockOptions::default());
+        rig.call(A, Command::Acquire(spec, Context::new(())))
+    };
+    (0..count).map(hold).collect()
+}
+
+fn scripts_in(rig: &mut Rig, millis: u64) -> usize {
+    let before = rig.scripts_run;
+    rig.sleep(millis);
+    rig.scripts_run - before
+}
+
+#[test]
+fn locks_that_are_due_together_share_scripts_except_on_a_cluster() {
+    for (is_cluster, scripts) in [(false, 3), (true, 300)] {
+        let mut rig = Rig::new();
+        let holds = hold_many(&mut rig, 300, is_cluster);
+        assert_eq!(scripts_in(&mut rig, 100_000), 10 * scripts);
+        assert!(holds.iter().all(|hold| rig.is_held(*hold)) && rig.has_key("n299"));
+    }
+}
+
+#[test]
+fn a_removed_key_costs_no_other_hold_in_its_script() {
+    let mut rig = Rig::new();
+    let holds = hold_many(&mut rig, 3, false);
+    rig.redis(&["DEL", "n1"]);
+    rig.sleep(10_000);
+    assert_eq!(rig.loss(holds[1]), Some(LossReason::Removed));
+    rig.sleep(100_000);
+    assert!(rig.is_held(holds[0]) && rig.is_held(holds[2]) && rig.has_key("n2"));
+    assert_eq!(scripts_in(&mut rig, 10_000), 1);
+}
+
+#[test]
+fn a_proxy_that_refuses_or_misroutes_a_shared_script_costs_one_request_a_minute() {
+    for answer in [Err(Failure::from_server("CROSSSLOT")), Ok("gone".to_owned().into())] {
+        let mut rig = Rig::new();
+        rig.answer_across_slots = Some(answer);
+        let holds = hold_many(&mut rig, 10, false);
+        assert_eq!(scripts_in(&mut rig, 120_000), 12 * 10 + 2);
+        assert!(holds.iter().all(|hold| rig.is_held(*hold)));
+        assert_eq!(rig.engine(A).stats().renewal_failures, 0);
+    }
+}
