@@ -4,7 +4,7 @@ import os
 import platform
 import re
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
@@ -22,17 +22,19 @@ TITLES = {
     "pairs 64": "Acquire and release, 64 tasks: pairs per second",
     "hot": "One name, 4 processes of 4 waiters, held for 1 ms; hand-off between two processes",
     "crowd": "One name with more and more waiters: grants per second",
-    "scripts": "The same: scripts per grant, heartbeats included",
+    "scripts": "The same: scripts per grant, heartbeats aside",
+    "heartbeats": "The same: heartbeats per grant",
     "held": "10,000 locks held with a 3 s timeout",
     "scale": "Many locks held with the default timeout, one run each",
 }
-# The table and column of each ratio, its heading, and which peer is the best.
-RATIOS: list[tuple[str, str, str, Callable[[Iterable[float]], float]]] = [
-    ("pairs 1", "loopback", "rate, one at a time", max),
-    ("pairs 64", "loopback", "rate, 64 tasks", max),
-    ("hot", "p99 wait, ms", "p99 wait on a hot name", min),
-    ("hot", "hand-off, ms", "hand-off time", min),
-    ("held", "CPU, % of a core", "CPU for 10,000 held", min),
+# The table and column of each ratio, its heading, and the column that picks the peer, with how.
+RATIOS: list[tuple[str, str, str, str, Callable[..., Subject]]] = [
+    ("pairs 1", "loopback", "rate, one at a time", "loopback", max),
+    ("pairs 64", "loopback", "rate, 64 tasks", "loopback", max),
+    ("hot", "p99 wait, ms", "p99 wait on a hot name", "p99 wait, ms", min),
+    ("hot", "grants/s", "rate there, to the fairest peer", "worst share, % off", min),
+    ("hot", "hand-off, ms", "hand-off time", "hand-off, ms", min),
+    ("held", "CPU, % of a core", "CPU for 10,000 held", "CPU, % of a core", min),
 ]
 
 
@@ -61,19 +63,18 @@ def figures(table: Table) -> str:
 
 def ratios(tables: dict[str, Table]) -> str:
     rows: dict[str, dict[str, str]] = {}
-    for name, column, heading, best in RATIOS:
-        medians = {s: median(c[column]) for s, c in tables.get(name, {}).items() if column in c}
-        for ours in (subject for subject in medians if subject.label == "watchlock"):
-            peers = [
-                value
-                for subject, value in medians.items()
-                if subject.language == ours.language
-                and not subject.is_ours
-                and not subject.is_floor
-            ]
+    for name, column, heading, criterion, best in RATIOS:
+        table = {s: columns for s, columns in tables.get(name, {}).items() if column in columns}
+        for ours in (subject for subject in table if subject.label == "watchlock"):
+            peers = {
+                subject: median(columns[criterion])
+                for subject, columns in table.items()
+                if subject.language == ours.language and not (subject.is_ours or subject.is_floor)
+            }
             if peers:
+                peer = best(peers, key=peers.get)
                 row = rows.setdefault(ours.language, {"Language": ours.language})
-                row[heading] = f"{medians[ours] / best(peers):.2f}x"
+                row[heading] = f"{median(table[ours][column]) / median(table[peer][column]):.2f}x"
     return markdown(list(rows.values()))
 
 

@@ -114,17 +114,37 @@ def hot(bench: Bench) -> None:
                 bench.record("hot", subject, {"hand-off, ms": statistics.median(delays)})
 
 
+def count_scripts(server: RedisServer, workers: list[Worker], tasks: int) -> tuple[float, float]:
+    """Scripts and heartbeats for each grant. It takes a run of its own, as MONITOR slows Redis."""
+    scripts = heartbeats = 0
+    last_heard: dict[str, float] = {}
+    with server.admin.monitor() as monitor:
+        grants = contend(workers, tasks, 2000)[1]
+        server.admin.echo("end")
+        while (words := (seen := monitor.next_command())["command"].split())[0] != "ECHO":
+            if words[0] == "EVALSHA":
+                owner = words[3 + int(words[2])]
+                silence = seen["time"] - last_heard.get(owner, seen["time"])
+                last_heard[owner] = seen["time"]
+                # An attempt that asks for no TTL, about a second after the last.
+                is_heartbeat = words[-1] == "0" and silence > 0.9
+                heartbeats += is_heartbeat
+                scripts += not is_heartbeat
+    return scripts / grants, heartbeats / grants
+
+
 def crowd(bench: Bench) -> None:
     for subject in [s for s in bench.subjects if (s.language, s.label) == ("Rust", "watchlock")]:
         with RedisServer() as server, ExitStack() as stack:
             workers = start(stack, subject, server.url, 4)
             for _ in bench.turns("many waiters", [subject]):
                 for waiters in [4, 64, 1000]:
-                    server.admin.config_resetstat()
-                    figures, grants = contend(workers, waiters // 4, 2000)
-                    scripts = server.admin.info("commandstats")["cmdstat_evalsha"]["calls"]
-                    bench.record("crowd", subject, {f"{waiters} waiters": figures["grants/s"]})
-                    bench.record("scripts", subject, {f"{waiters} waiters": scripts / grants})
+                    column, tasks = f"{waiters} waiters", waiters // 4
+                    rate = contend(workers, tasks, 2000)[0]["grants/s"]
+                    bench.record("crowd", subject, {column: rate})
+                    scripts, heartbeats = count_scripts(server, workers, tasks)
+                    bench.record("scripts", subject, {column: scripts})
+                    bench.record("heartbeats", subject, {column: heartbeats})
 
 
 def keep(subject: Subject, count: int, timeout_ms: int, seconds: float) -> dict[str, float]:

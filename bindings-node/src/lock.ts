@@ -8,7 +8,7 @@ import type { AcquireOptions, LockOptions, Status } from "./types";
 
 const ACQUIRE_OPTIONS = { signal: abortSignal, within: Hold.tenureOf };
 const FORCE_OPTIONS = { token: wholeNumber(Number.MAX_SAFE_INTEGER) };
-/** Within the core's limit in any alphabet, so it need not be asked ahead of the first call. */
+/** Within the core's `MAX_NAME_BYTES` in any alphabet, so the core need not be asked before the first call. */
 const SHORT_NAME = 256;
 
 /** @internal What the core needs to know of a primitive, besides its options. */

@@ -164,6 +164,16 @@ for (const [build, makeClient] of Object.entries(BUILDS)) {
       assert(events[0].waited > 0 && events[1].held > 10);
     });
 
+    test("a holder that has waited may block at once, for longer than a place in the queue", async (t) => {
+      const [name, client] = [unique(), connect(t)];
+      const first = await connect(t).lock(name).acquire();
+      const waiter = client.lock(name).run((hold) => (block(3500), hold.held));
+      await eventually(async () => (await client.lock(name).status()).waiters === 1);
+      await sleep(200);
+      await first.release();
+      assert.equal(await waiter, true);
+    });
+
     test("a client that is collected closes its connections", async () => {
       const connections = async () => (await admin.client("LIST")).match(/ db=7 /g)?.length ?? 0;
       await (async () => {

@@ -10,6 +10,9 @@ pub trait Transport {
     /// Where the host wants to be told of a call or a hold.
     type Mailbox: Clone;
 
+    /// Whether the watchdog's requests and timers are served while a caller's own code blocks.
+    const HAS_OWN_THREAD: bool;
+
     /// Reads a monotonic clock, which should keep running while the machine is suspended.
     fn now(&self) -> Instant;
 

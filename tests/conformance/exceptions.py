@@ -2,6 +2,7 @@
 
 _ON_THE_LOOP = "the wasm watchdog runs on the event loop, so a blocked loop loses its lock"
 _OFF_THE_LOOP = "a native watchdog has its own thread, so a blocked loop loses nothing"
+_ALWAYS_CLAIMS = "a watchdog on the event loop could not renew a hand-off while its holder blocks"
 _HOST_CONNECTS = "the wasm build is given a Redis client, which owns URLs and connecting"
 _TYPED = "Rust's types cannot express it"
 _CONSUMED = "releasing consumes a Rust hold"
@@ -21,6 +22,7 @@ EXCEPTIONS = {
         **_NOT_ASYNCIO,
         **_JAVASCRIPT,
         "test_a_blocked_holder_keeps_its_lock": _ON_THE_LOOP,
+        "test_a_hand_off_takes_no_request": _ALWAYS_CLAIMS,
         "test_a_malformed_url_is_refused": _HOST_CONNECTS,
     },
     "node": {**_NATIVE, **_COLLECTED, **_NOT_ASYNCIO, **_JAVASCRIPT},

@@ -149,3 +149,14 @@ def test_a_flushed_script_cache_goes_unnoticed(connect, redis, name):
     throughout(LONGER, lambda: redis.script_flush() and hold.held)
     hold.release()
     assert not redis.exists(name)
+
+
+def test_locks_are_renewed_together_and_lost_apart(connect, proxy, redis, name):
+    client = connect(proxy, watchdog_timeout=TIMEOUT)
+    holds = [client.lock(f"{name}-{n}").acquire() for n in range(30)]
+    eventually(lambda: proxy.count(lambda command: command.verb == "renew" and command.keys[1:]))
+    redis.delete(f"{name}-29")
+    holds.pop().wait_for_loss()
+    throughout(TIMEOUT * 1.3, lambda: not any(hold.loss_signals for hold in holds))
+    for hold in holds:
+        hold.release()

@@ -201,3 +201,19 @@ def test_a_handed_over_lock_gets_its_full_lease(connect, name):
     hold.release()
     waiter.result()
     eventually(lambda: lock.status()["time_left"] > 20, what="the first renewal")
+
+
+def test_a_hand_off_takes_no_request(connect, proxy, name):
+    def is_claim(command):
+        return command.verb == "acquire" and command.args[-1] != "0"
+
+    theirs, ours = connect().lock(name), connect(proxy, command_timeout=30).lock(name)
+    ours.acquire().release()
+    before, rounds = proxy.count(is_claim), 10
+    for _ in range(rounds):
+        hold = theirs.acquire()
+        waiter = queue_up(ours)
+        hold.release()
+        waiter.result().release()
+    # One joins the queue. Another is needed only when the message crosses a heartbeat.
+    assert rounds <= proxy.count(is_claim) - before < 2 * rounds

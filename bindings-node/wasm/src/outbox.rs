@@ -63,6 +63,8 @@ impl Outbox {
 impl Transport for Outbox {
     type Mailbox = ();
 
+    const HAS_OWN_THREAD: bool = false;
+
     fn now(&self) -> Instant {
         Instant((self.clock.now() * 1000.0) as u64)
     }

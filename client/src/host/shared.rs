@@ -50,6 +50,8 @@ impl Outbox {
 impl Transport for Outbox {
     type Mailbox = Mailbox;
 
+    const HAS_OWN_THREAD: bool = true;
+
     fn now(&self) -> Instant {
         Instant::default() + self.origin.elapsed()
     }

@@ -1,4 +1,5 @@
 -- A name with no holder, waiter or tombstone is taken here, in as few steps as can be. The rest follows.
+-- The arguments are those of `common` and `acquire`.
 local KEYS, ARGV, call = KEYS, ARGV, redis.call
 if ARGV[4] ~= '0' and call('EXISTS', KEYS[1], KEYS[3]) == 0 then
   local clock = call('TIME')

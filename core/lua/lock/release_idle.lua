@@ -1,4 +1,5 @@
 -- A short hold ends here, in as few steps as can be. The rest follows only if somebody may be waiting.
+-- The arguments are those of `common`; any more are for `release`.
 local KEYS, ARGV, call, try = KEYS, ARGV, redis.call, redis.pcall
 local is_freed = #ARGV == 3 and try('HDEL', KEYS[1], ARGV[1]) == 1
 if is_freed then

@@ -55,7 +55,7 @@ impl<T: Transport> Engine<T> {
         let (owner, now) = (self.link.next_id(), self.now());
         let attempt = Attempt {
             hold,
-            trust: Trust::of(&name.spec),
+            trust: Trust::of::<T>(&name.spec),
             name,
             writer,
             exchange: Exchange::default(),
@@ -152,13 +152,15 @@ impl<T: Transport> Engine<T> {
         match Verdict::parse(&reply.text, attempt.name.text())? {
             Verdict::Granted { token, attempt: run } => {
                 attempt.was_granted = true;
-                attempt.trust = Trust::None;
+                attempt.trust = Trust::Never;
                 let confirmed = require_replicas(reply).and_then(|()| require_time_left(sent, now));
                 confirmed.map_err(|failure| if attempt.waits { failure } else { failure.finally() })?;
                 let grant = Grant::claimed(attempt.name.clone(), attempt.hold, token, run, sent, reply);
                 self.end_with_grant(owner, grant, sent.at);
             }
             Verdict::Handed => {
+                // A message still on its way may be of an earlier hand-off, which was forced open.
+                attempt.trust = Trust::Never;
                 attempt.claims = true;
                 attempt.exchange.succeed(now);
             }

@@ -114,7 +114,7 @@ impl<T: Transport> Engine<T> {
         self.settle();
     }
 
-    /// Takes a message. Lost, repeated and stale ones do no harm.
+    /// Takes a message. It may be late or repeated, and others may have been lost.
     pub fn on_message(&mut self, channel: &str, payload: &str) {
         self.link.read_clock();
         if channel != self.channels.wake {

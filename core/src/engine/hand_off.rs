@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::{Id, Instant, LockSpec, Reply};
+use crate::{Id, Instant, LockSpec, Reply, Transport};
 
 /// A message on a client's own channel.
 pub(super) struct Summons {
@@ -33,8 +33,8 @@ impl Summons {
 /// What a waiter may make of a hand-off.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Trust {
-    /// It has to claim it by a request. This is final.
-    None,
+    /// It has to claim it by a request.
+    Never,
     /// It has no place yet.
     Pending,
     Place {
@@ -44,14 +44,16 @@ pub(super) enum Trust {
 }
 
 impl Trust {
-    /// A lease, `max_hold` and `min_hold` count from a claim, which sets the TTL exactly.
-    pub fn of(spec: &LockSpec) -> Self {
-        if spec.limit.is_none() && spec.min_hold.is_zero() { Self::Pending } else { Self::None }
+    /// A hand-off has to be renewed while its holder works. A lease, `max_hold` and `min_hold` count from a claim,
+    /// which sets the TTL exactly.
+    pub fn of<T: Transport>(spec: &LockSpec) -> Self {
+        let has_time_limit = spec.limit.is_some() || !spec.min_hold.is_zero();
+        if T::HAS_OWN_THREAD && !has_time_limit { Self::Pending } else { Self::Never }
     }
 
     /// Whether even a heartbeat has to find out if there are replicas.
     pub fn is_possible(self) -> bool {
-        self != Self::None
+        self != Self::Never
     }
 
     /// Takes a refusal. Where there are replicas, only a claim can wait for them.
@@ -60,7 +62,7 @@ impl Trust {
             Some(deadline) if self.is_possible() && reply.acknowledged.is_none() => {
                 Self::Place { deadline, sent_at }
             }
-            _ => Self::None,
+            _ => Self::Never,
         };
     }
 

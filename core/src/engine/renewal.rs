@@ -99,34 +99,40 @@ impl<T: Transport> Engine<T> {
 
     pub(super) fn on_renewals_reply(&mut self, sent: &Sent, result: &Result<Reply, Failure>) {
         let members = self.renewals.in_flight.remove(&sent.id).unwrap_or_default();
-        let is_believed = members.len() == 1 || result.as_ref().is_ok_and(|reply| reply.text == "held");
-        if !is_believed {
-            self.renewals.alone_until = self.now() + CAUTION;
+        if members.len() > 1 && !result.as_ref().is_ok_and(|reply| reply.text == "held") {
+            return self.ask_again(members, sent, result);
         }
         for (owner, ttl) in members {
-            self.on_renewal_reply(owner, &Sent { ttl, ..*sent }, result, is_believed);
+            self.on_renewal_reply(owner, &Sent { ttl, ..*sent }, result);
+        }
+    }
+
+    /// Follows a shared script that has not succeeded, which says nothing of any one grant.
+    fn ask_again(&mut self, members: Members, sent: &Sent, result: &Result<Reply, Failure>) {
+        let now = self.now();
+        // A release that overtook the script explains it, and is no sign of a proxy.
+        let has_release = members.iter().any(|(owner, _)| !self.grants.contains_key(owner));
+        if result.is_err() || !has_release {
+            self.renewals.alone_until = now + CAUTION;
+        }
+        for (owner, _) in members {
+            let Some(grant) = self.grants.get_mut(&owner) else { continue };
+            let was_awaited = grant.exchange.receive(sent, result);
+            if was_awaited {
+                grant.exchange.due = now;
+            }
+            self.drive_grant(owner);
         }
     }
 
     /// Releasing removes the grant first, so replies that come after that are ignored.
-    fn on_renewal_reply(
-        &mut self,
-        owner: Id,
-        sent: &Sent,
-        result: &Result<Reply, Failure>,
-        is_believed: bool,
-    ) {
+    fn on_renewal_reply(&mut self, owner: Id, sent: &Sent, result: &Result<Reply, Failure>) {
         let now = self.now();
         let Some(grant) = self.grants.get_mut(&owner) else { return };
         if let Some(reason) = grant.loss(now) {
             return self.lose_grant(owner, reason);
         }
-        if grant.exchange.receive(sent, result) && !is_believed {
-            grant.exchange.due = now;
-        }
-        if !is_believed {
-            return self.drive_grant(owner);
-        }
+        grant.exchange.receive(sent, result);
         let confirmed = match result {
             Ok(reply) if reply.text == "gone" => return self.lose_grant(owner, LossReason::Removed),
             Ok(reply) if reply.text == "held" => require_replicas(reply).map(|()| reply),

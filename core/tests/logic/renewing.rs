@@ -1,6 +1,6 @@
 use watchlock_core::{Command, Context, Failure, Kind, LockOptions, LossReason};
 
-use crate::rig::{A, Call, Rig};
+use crate::rig::{A, Call, Link, Rig};
 
 fn hold_many(rig: &mut Rig, count: usize, is_cluster: bool) -> Vec<Call> {
     rig.engine(A).set_cluster(is_cluster);
@@ -37,6 +37,19 @@ fn a_removed_key_costs_no_other_hold_in_its_script() {
     rig.sleep(100_000);
     assert!(rig.is_held(holds[0]) && rig.is_held(holds[2]) && rig.has_key("n2"));
     assert_eq!(scripts_in(&mut rig, 10_000), 1);
+}
+
+#[test]
+fn a_release_that_overtakes_a_shared_script_does_not_end_the_sharing() {
+    let mut rig = Rig::new();
+    let holds = hold_many(&mut rig, 10, false);
+    rig.links[A] = Link::Stalled;
+    rig.sleep(10_000);
+    rig.end(holds[0], Default::default());
+    rig.redis(&["DEL", "n0"]);
+    rig.links[A] = Link::Up;
+    assert_eq!(scripts_in(&mut rig, 0), 3);
+    assert_eq!(rig.engine(A).stats().renewals, 9);
 }
 
 #[test]

@@ -35,6 +35,8 @@ pub struct Wire {
 impl Transport for Wire {
     type Mailbox = ();
 
+    const HAS_OWN_THREAD: bool = true;
+
     fn now(&self) -> Instant {
         self.now
     }

@@ -42,6 +42,8 @@ pub struct Outbox {
 impl Transport for Outbox {
     type Mailbox = Option<usize>;
 
+    const HAS_OWN_THREAD: bool = true;
+
     fn now(&self) -> Instant {
         self.now
     }
