@@ -5,7 +5,7 @@ import * as fs from "node:fs";
 import { createRequire } from "node:module";
 import process from "node:process";
 import { createInterface } from "node:readline";
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
@@ -188,7 +188,8 @@ const operations = {
   release: (r) => holdOf(r).release(),
   async drop(r) {
     holds.delete(r.hold);
-    await nextTurn();
+    // A hold cannot be collected in its first moments.
+    await sleep(150);
     collectGarbage();
   },
   block(r) {

@@ -116,6 +116,8 @@ impl<T: Transport> Engine<T> {
     pub(super) fn on_summons(&mut self, &Summons { owner, terms }: &Summons) {
         let Some(attempt) = self.attempts.get(&owner) else { return };
         let (now, place) = (self.now(), attempt.name.spec.place());
+        // A request that may still run would have to be kept out by a tombstone.
+        let terms = terms.filter(|_| attempt.exchange.unanswered == 0);
         match terms.and_then(|terms| Some((terms.token, attempt.trust.start_of(terms, place, now)?))) {
             Some((token, start)) => {
                 let grant = Grant::handed(attempt.name.clone(), attempt.hold, token, start);

@@ -43,8 +43,16 @@ fn a_hand_off_is_claimed_if_a_replica_came_during_the_wait() {
 #[test]
 fn a_hand_off_is_claimed_if_little_is_left_of_it() {
     assert!(!is_trusted(&mut Rig::new(), LockOptions::default(), |rig| {
-        rig.links[B] = Link::Stalled;
+        rig.links[B] = Link::Refused;
         rig.sleep(1_500);
+    }));
+}
+
+#[test]
+fn a_hand_off_is_claimed_if_it_crosses_a_heartbeat() {
+    assert!(!is_trusted(&mut Rig::new(), LockOptions::default(), |rig| {
+        rig.links[B] = Link::Stalled;
+        rig.sleep(1_000);
     }));
 }
 
