@@ -23,6 +23,12 @@ pub trait Transport {
     /// A request that may have run must not be sent again by the transport: the engine has to know of repeats.
     fn send(&mut self, request: Request);
 
+    /// Whether a server that is answering has thousands of the watchdog's requests still before it. More renewals
+    /// would only time out in the queue and be sent twice, until the server did nothing else, so they are put off.
+    fn is_backed_up(&self) -> bool {
+        false
+    }
+
     /// Listens on a channel until told to stop, through reconnects. Calls
     /// [`on_subscribed`](crate::Engine::on_subscribed) each time that takes effect, and
     /// [`on_message`](crate::Engine::on_message). With `sharded`, a Cluster transport also listens by `SSUBSCRIBE`.

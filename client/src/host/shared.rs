@@ -35,6 +35,8 @@ pub(crate) struct Outbox {
     messages: Vec<(Mailbox, Message)>,
     pub observer: Option<Mailbox>,
     pub alarm: Instant,
+    /// As the watchdog last found its backend.
+    pub is_backed_up: bool,
     pub lines: Lines,
     pub(super) courier: Option<Box<Courier>>,
 }
@@ -58,6 +60,10 @@ impl Transport for Outbox {
 
     fn send(&mut self, request: Request) {
         self.orders.push(Order::Send(request));
+    }
+
+    fn is_backed_up(&self) -> bool {
+        self.is_backed_up
     }
 
     fn subscribe(&mut self, channel: &str, sharded: bool) {
@@ -104,6 +110,7 @@ impl Shared {
             messages: Vec::new(),
             observer: None,
             alarm: Instant::NEVER,
+            is_backed_up: false,
             lines: Lines::default(),
             courier: None,
         };

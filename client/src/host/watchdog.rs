@@ -13,15 +13,13 @@ use crate::redis_backend::RedisBackend;
 
 /// Timers stand still during a suspend, so the clock that does not is read at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-/// How long timers that are due wait for a backlog to shrink before the next look.
-const BREATHER: Duration = Duration::from_millis(1);
 
 /// The server side of the transport. It lives on the watchdog's thread, and feeds results to the engine.
 pub(crate) trait Backend {
     fn send(&self, requests: Vec<Request>);
     fn subscribe(&self, channel: String, sharded: bool);
     fn unsubscribe(&self, channel: &str);
-    /// Whether a server that is answering has thousands of the watchdog's requests still before it.
+    /// See [`Transport::is_backed_up`](watchlock_core::Transport::is_backed_up).
     fn is_backed_up(&self) -> bool {
         false
     }
@@ -64,10 +62,10 @@ async fn run(shared: Arc<Shared>, mut orders: mpsc::UnboundedReceiver<Order>) {
     let (mut batch, mut is_orphaned) = (Vec::new(), false);
     loop {
         let now = shared.now();
-        // More renewals would only time out in the queue and be sent twice, until the server did nothing else.
         let is_backed_up = backend.is_backed_up();
         let alarm = shared.with_engine(|engine| {
-            if engine.transport().alarm <= now && !is_backed_up {
+            engine.transport().is_backed_up = is_backed_up;
+            if engine.transport().alarm <= now {
                 engine.transport().alarm = Instant::NEVER;
                 engine.on_timer();
             }
@@ -82,7 +80,7 @@ async fn run(shared: Arc<Shared>, mut orders: mpsc::UnboundedReceiver<Order>) {
         if alarm == Instant::NEVER && !is_orphaned {
             orders.recv_many(&mut batch, 4096).await;
         } else {
-            let sleep = (alarm - shared.now()).clamp(BREATHER * u32::from(is_backed_up), LONGEST_SLEEP);
+            let sleep = (alarm - shared.now()).min(LONGEST_SLEEP);
             _ = tokio::time::timeout(sleep, orders.recv_many(&mut batch, 4096)).await;
         }
         let mut requests = Vec::new();

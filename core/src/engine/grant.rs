@@ -24,13 +24,13 @@ pub(super) struct Grant {
     /// The hold that won it has been offered, which starts the lease. Nested holds never start it again.
     has_begun: bool,
     /// It has only what was left of its place in the queue, until its first renewal.
-    is_handed: bool,
+    pub is_handed: bool,
     /// A hold on it has been released, so `min_hold` applies even if the last one is cancelled unused.
     pub was_used: bool,
     /// Loss is final: nothing clears this, and no reply moves `valid_until` once it has passed.
     pub lost: Option<LossReason>,
     pub acknowledged: Option<Acknowledged>,
-    valid_until: Instant,
+    pub valid_until: Instant,
     /// Until when the TTL in Redis lasts at least, with no margin taken off.
     covered_until: Instant,
     /// The end of the lease or of `max_hold`, past which it is not extended.

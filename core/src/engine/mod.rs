@@ -181,7 +181,7 @@ impl<T: Transport> Engine<T> {
                 Subject::Turn(id) => self.on_turn_timer(id),
                 Subject::Channels => self.channels.sweep(&mut self.link),
                 Subject::Close => self.on_close_timer(),
-                Subject::Renewals => {}
+                Subject::Renewals => self.work_off_backlog(),
             }
         }
         self.settle();

@@ -3,6 +3,7 @@
 //! Plain locks that are due together share a script. Only its success is believed, since a proxy may refuse a
 //! script whose keys lie on several servers, or run it on the first key's. After anything else each asks alone.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap as Map;
@@ -20,6 +21,9 @@ use crate::{Ack, Event, Failure, Id, Instant, LossReason, Reply, RequestId, Tran
 const MAX_BATCH: usize = 128;
 /// How long no script is shared after one that was has not succeeded.
 const CAUTION: Duration = Duration::from_secs(60);
+/// A backlog is worked off by this many renewals at each step, while the transport has room.
+const BACKLOG_STEP: usize = 1024;
+const BACKLOG_INTERVAL: Duration = Duration::from_millis(1);
 
 /// The owners in one request, each with the TTL that it sets.
 type Members = SmallVec<[(Id, Duration); 1]>;
@@ -28,6 +32,8 @@ type Members = SmallVec<[(Id, Duration); 1]>;
 pub(super) struct Renewals {
     /// They are sent before the engine returns.
     due: Vec<Id>,
+    /// Due, but put off; oldest first.
+    backlog: VecDeque<Id>,
     in_flight: Map<RequestId, Members>,
     alone_until: Instant,
 }
@@ -46,13 +52,31 @@ impl<T: Transport> Engine<T> {
             return self.lose_grant(owner, reason);
         }
         let has_timed_out = grant.exchange.time_out(&self.link);
-        if grant.exchange.is_due(now) {
+        let has_room = self.renewals.backlog.is_empty() && !self.link.transport.is_backed_up();
+        if !grant.exchange.is_due(now) {
+            self.link.set_timer(Subject::Grant(owner), grant.alarm());
+        } else if has_room || grant.is_handed {
             self.renewals.due.push(owner);
         } else {
-            self.link.set_timer(Subject::Grant(owner), grant.alarm());
+            // Its loss is still told on time.
+            self.link.set_timer(Subject::Grant(owner), grant.valid_until);
+            if self.renewals.backlog.is_empty() {
+                self.link.set_timer(Subject::Renewals, now + BACKLOG_INTERVAL);
+            }
+            self.renewals.backlog.push_back(owner);
         }
         if has_timed_out {
             self.note_failed_renewal(owner);
+        }
+    }
+
+    pub(super) fn work_off_backlog(&mut self) {
+        let Renewals { due, backlog, .. } = &mut self.renewals;
+        if !self.link.transport.is_backed_up() {
+            due.extend(backlog.drain(..backlog.len().min(BACKLOG_STEP)));
+        }
+        if !backlog.is_empty() {
+            self.link.set_timer(Subject::Renewals, self.link.now + BACKLOG_INTERVAL);
         }
     }
 
@@ -62,7 +86,7 @@ impl<T: Transport> Engine<T> {
         let mut open: Vec<Batch> = Vec::new();
         for owner in std::mem::take(&mut self.renewals.due) {
             let Some(grant) = self.grants.get_mut(&owner) else { continue };
-            if grant.lost.is_some() || !grant.exchange.is_due(now) {
+            if grant.loss(now).is_some() || !grant.exchange.is_due(now) {
                 continue;
             }
             let ttl = grant.ttl_at(now);

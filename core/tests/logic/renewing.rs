@@ -1,6 +1,6 @@
 use watchlock_core::{Command, Context, Failure, Kind, LockOptions, LossReason};
 
-use crate::rig::{A, Call, Link, Rig};
+use crate::rig::{A, B, Call, Link, Rig};
 
 fn hold_many(rig: &mut Rig, count: usize, is_cluster: bool) -> Vec<Call> {
     rig.engine(A).set_cluster(is_cluster);
@@ -62,4 +62,30 @@ fn a_proxy_that_refuses_or_misroutes_a_shared_script_costs_one_request_a_minute(
         assert!(holds.iter().all(|hold| rig.is_held(*hold)));
         assert_eq!(rig.engine(A).stats().renewal_failures, 0);
     }
+}
+
+#[test]
+fn renewals_wait_for_a_server_that_is_backed_up() {
+    let mut rig = Rig::new();
+    let holds = hold_many(&mut rig, 1500, false);
+    rig.engine(A).transport().is_backed_up = true;
+    assert_eq!(scripts_in(&mut rig, 25_000), 0);
+    rig.engine(A).transport().is_backed_up = false;
+    rig.sleep(2);
+    assert_eq!(rig.engine(A).stats().renewals, 1500);
+    rig.sleep(60_000);
+    assert!(holds.iter().all(|hold| rig.is_held(*hold)));
+}
+
+#[test]
+fn a_backlog_delays_neither_a_loss_signal_nor_a_waiter() {
+    let mut rig = Rig::new();
+    let starved = hold_many(&mut rig, 1, false)[0];
+    let (theirs, waiter) = (rig.lock(B), rig.lock(A));
+    rig.engine(A).transport().is_backed_up = true;
+    rig.sleep(20_500);
+    rig.release(theirs);
+    rig.sleep(8_900);
+    assert_eq!(rig.loss(starved), Some(LossReason::Expired));
+    assert!(rig.has_key("n0") && rig.is_held(waiter));
 }

@@ -25,6 +25,7 @@ pub fn ms(millis: u64) -> Option<Duration> {
 pub struct Wire {
     now: Instant,
     alarm: Option<Instant>,
+    pub is_backed_up: bool,
     requests: Vec<Request>,
     channels: HashSet<String>,
     joined: Vec<String>,
@@ -43,6 +44,10 @@ impl Transport for Wire {
 
     fn send(&mut self, request: Request) {
         self.requests.push(request);
+    }
+
+    fn is_backed_up(&self) -> bool {
+        self.is_backed_up
     }
 
     fn subscribe(&mut self, channel: &str, _: bool) {
