@@ -36,7 +36,7 @@ pub fn forked() -> PyErr {
 
 pub fn outcome(py: Python<'_>, result: Result<Outcome, Error>) -> Value<'_> {
     match result.map_err(exception)? {
-        Outcome::Held(held) => (held.tokens, held.attempt).into_bound_py_any(py),
+        Outcome::Held(held) => (held.tokens.into_vec(), held.attempt).into_bound_py_any(py),
         Outcome::Replayed(json) => json.into_bound_py_any(py),
         Outcome::Status(found) => status(py, *found),
         Outcome::Freed(freed) => freed.into_bound_py_any(py),

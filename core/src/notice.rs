@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use crate::{Error, Id, LossReason, Status};
 
 /// A message for one mailbox.
@@ -32,7 +34,7 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Held {
     /// A fencing token for each of [`LockSpec::names`](crate::LockSpec::names). Never empty.
-    pub tokens: Vec<u64>,
+    pub tokens: SmallVec<[u64; 2]>,
     /// Which run of a `once` key this is, from 1. Always 1 for a lock.
     pub attempt: u32,
 }

@@ -85,7 +85,7 @@ impl Output {
             Notice::Lost(id, error) => Message::Revoked { id, error: (&error).into() },
             Notice::Finished(id, Err(error)) => Message::Failed { id, error: (&error).into() },
             Notice::Finished(id, Ok(outcome)) => match outcome {
-                Outcome::Held(Held { tokens, attempt }) => Message::Granted((id, attempt, tokens)),
+                Outcome::Held(Held { tokens, attempt }) => Message::Granted((id, attempt, tokens.into_vec())),
                 Outcome::Replayed(json) => Message::Replayed { id, json },
                 Outcome::Status(status) => Message::Status { id, status: Box::new((*status).into()) },
                 Outcome::Freed(freed) => Message::Freed { id, freed },

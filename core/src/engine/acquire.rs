@@ -156,7 +156,7 @@ impl<T: Transport> Engine<T> {
         let Some(hold) = self.holds.get_mut(&id) else { return };
         let Some(acquisition) = &mut hold.acquisition else { return };
         acquisition.step = Step::Offered;
-        let mut held = Held { tokens: Vec::with_capacity(hold.grants.len()), attempt: 1 };
+        let mut held = Held { tokens: SmallVec::with_capacity(hold.grants.len()), attempt: 1 };
         for owner in &hold.grants {
             let Some(grant) = self.grants.get_mut(owner) else { continue };
             grant.begin(acquisition.last_sent, self.link.now);

@@ -37,6 +37,8 @@ enum Effect {
 pub struct Outbox {
     now: Instant,
     effects: Vec<Effect>,
+    /// Its server is backed up for 3 ms in every 7.
+    has_backlogs: bool,
 }
 
 impl Transport for Outbox {
@@ -50,6 +52,10 @@ impl Transport for Outbox {
 
     fn send(&mut self, request: Request) {
         self.effects.push(Effect::Send(request));
+    }
+
+    fn is_backed_up(&self) -> bool {
+        self.has_backlogs && self.now.0 % (7 * MS) < 3 * MS
     }
 
     fn subscribe(&mut self, channel: &str, _sharded: bool) {
@@ -100,7 +106,8 @@ impl Client {
             ..ClientOptions::default()
         };
         let identity = Identity { uuid: format!("c{index}-0-0-0-0"), host: "host".into(), pid: index as u32 };
-        let mut engine = Engine::new(Outbox::default(), options.check().expect("valid options"), identity);
+        let outbox = Outbox { has_backlogs: random.percent(15), ..Outbox::default() };
+        let mut engine = Engine::new(outbox, options.check().expect("valid options"), identity);
         engine.set_cluster(plan.sharding == Sharding::Cluster);
         Self {
             engine,
