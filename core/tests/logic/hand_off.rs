@@ -70,3 +70,21 @@ fn a_hand_off_that_cannot_be_renewed_is_lost_before_its_place_ends() {
     rig.sleep(52);
     assert!(rig.is_held(next));
 }
+
+#[test]
+fn a_message_from_an_earlier_place_in_the_queue_grants_nothing() {
+    let mut rig = Rig::new();
+    let (hold, waiter) = (rig.lock(A), rig.lock(B));
+    let first_deadline = 1_800_000_003_000_u64;
+    // The number of B's owner follows that of its call.
+    let message = |deadline| format!("{} 42 {deadline}", waiter.1 + 1);
+    rig.sleep(1_000);
+    rig.engine(B).on_message("watchlock:wake:c1-0-0-0-0", &message(first_deadline));
+    rig.sleep(0);
+    assert!(rig.is_held(hold) && rig.code(waiter) == "pending");
+
+    rig.links[B] = Link::Stalled;
+    rig.engine(B).on_message("watchlock:wake:c1-0-0-0-0", &message(first_deadline + 1_000));
+    rig.sleep(0);
+    assert_eq!(rig.token(waiter), 42);
+}

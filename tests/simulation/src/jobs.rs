@@ -161,7 +161,10 @@ impl World<'_> {
         note!(self, "job {job} is sent {notice:?}");
         match &notice {
             Notice::Lost(_, error) => return self.check_loss(job, error),
-            Notice::Finished(id, result) if *id == self.jobs[job].id => self.check_answer(job, result)?,
+            // A call that ends at once does so before its id is known.
+            Notice::Finished(id, result) if [0, *id].contains(&self.jobs[job].id) => {
+                self.check_answer(job, result)?
+            }
             Notice::Finished(..) => {}
         }
         let delay = self.random.u64(..MS / 2);

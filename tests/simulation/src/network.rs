@@ -160,7 +160,8 @@ impl World<'_> {
                 {
                     continue;
                 }
-                let (prompt, stale) = (self.latency(), self.outage());
+                let prompt = self.latency();
+                let stale = self.time_until(self.clients[index].cut_until) + self.long_outage();
                 let (what, delays) = match self.mishap(index) {
                     None => ("network: message", vec![prompt]),
                     Some(Mishap::Lost | Mishap::Orphaned) => ("network: message lost", vec![]),

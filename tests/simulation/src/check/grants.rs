@@ -15,7 +15,7 @@ impl World<'_> {
             "acquire" => self.check_attempt(run)?,
             "release" => self.check_release(run)?,
             "force" if run.reply == "released" => self.note_forced(run),
-            "renew" => self.ledger.waiters.retain(|waiter| !run.arguments.contains(&waiter.owner.as_str())),
+            "renew" => self.note_renewal(run),
             _ => {}
         }
         for message in messages {
@@ -35,10 +35,14 @@ impl World<'_> {
         let id = format!("{client}:{number}");
         let owner = self.ledger.owner(&id);
         let (kind, first_seen) = (owner.kind, owner.first_seen.expect("a waiter has made an attempt"));
+        let token = token.parse().expect("a token");
+        let is_new = !self.ledger.grants.iter().any(|grant| grant.name == run.name && grant.token == token);
+        require!(is_new, RisingTokens, "token {token} was granted twice");
         let grant = self.add_grant(run.name, &id, kind, "");
-        self.ledger.grants[grant].token = token.parse().expect("a token");
+        self.ledger.grants[grant].token = token;
         self.check_token(grant, first_seen)?;
         self.check_room(grant)?;
+        self.note_handed(&id);
         self.check_turn(run, &id)
     }
 

@@ -22,6 +22,7 @@ pub struct Waiter {
     /// The millisecond, on the server's clock, at which its place runs out.
     deadline: u64,
     missed_turns: u32,
+    is_handed: bool,
 }
 
 impl Run<'_> {
@@ -47,7 +48,7 @@ impl World<'_> {
         self.ledger.waiters.retain(|waiter| waiter.owner != run.owner() || now < waiter.deadline);
         let deadline = now + place;
         if let Some(waiter) = self.ledger.waiters.iter_mut().find(|waiter| waiter.owner == run.owner()) {
-            waiter.deadline = deadline;
+            (waiter.deadline, waiter.is_handed) = (deadline, false);
             return;
         }
         self.tally.count("waiters");
@@ -60,7 +61,19 @@ impl World<'_> {
             leases,
             deadline,
             missed_turns: 0,
+            is_handed: false,
         });
+    }
+
+    pub(super) fn note_handed(&mut self, owner: &str) {
+        for waiter in &mut self.ledger.waiters {
+            waiter.is_handed |= waiter.owner == owner;
+        }
+    }
+
+    /// A renewal shows that a hand-off has been taken.
+    pub(super) fn note_renewal(&mut self, run: &Run<'_>) {
+        self.ledger.waiters.retain(|waiter| !(waiter.is_handed && run.arguments.contains(&&*waiter.owner)));
     }
 
     /// Everyone who came before a new holder, and still has a place, must have been let in as well.
