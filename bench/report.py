@@ -16,7 +16,7 @@ from harness.server import server_binary
 
 Table = dict[Subject, dict[str, list[float]]]
 
-PAGE = ROOT / "docs/performance.md"
+PAGE = ROOT / "docs/internals/performance.md"
 TITLES = {
     "pairs 1": "Acquire and release, one at a time: pairs per second",
     "pairs 64": "Acquire and release, 64 tasks: pairs per second",

@@ -1,4 +1,4 @@
-"""Runs watchlock and its peers side by side. With no options, also rewrites docs/performance.md."""
+"""Runs watchlock and its peers side by side. With no options, also rewrites docs/internals/performance.md."""
 
 import argparse
 import re

@@ -1,4 +1,4 @@
-"""What each HTTP adapter, and its peer, adds to a bare handler, for docs/performance.md.
+"""What each HTTP adapter, and its peer, adds to a bare handler, for docs/internals/performance.md.
 
 Requests go one at a time, in batches that take turns, so that a change in load falls on all alike.
 """

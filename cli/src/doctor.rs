@@ -15,7 +15,7 @@ const SLOW_ROUND_TRIP: Duration = Duration::from_millis(50);
 /// A waiter that hears no message asks again a second after it joined the queue.
 const SLOW_HAND_OFF: Duration = Duration::from_millis(400);
 const SEE_ACL: &str =
-    "grant the least ACL that docs/deployment.md gives, and pass the same --prefix as your services";
+    "grant the least ACL that docs/guides/deployment.md gives, and pass the same --prefix as your services";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Level {
@@ -213,7 +213,7 @@ async fn hand_off(client: &Client) -> Finding {
         }
     }
     let advice =
-        "waiters notice a free lock up to 1 s late; allow the channels that docs/deployment.md lists";
+        "waiters notice a free lock up to 1 s late; allow the channels that docs/guides/deployment.md lists";
     Finding::ok("pub/sub", problem).flag_if(true, Level::Warn, advice)
 }
 

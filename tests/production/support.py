@@ -18,7 +18,7 @@ BUILDS = os.environ.get("BUILDS", "rust,node,wasm,python").split(",")
 TIMEOUT = 3
 LONGER = TIMEOUT * 1.3
 
-DEPLOYMENT = ROOT / "docs/deployment.md"
+DEPLOYMENT = ROOT / "docs/guides/deployment.md"
 COMMAND = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/watchlock"
 
 PRIMITIVES = {
