@@ -60,6 +60,7 @@ export const LOCK_OPTIONS = {
   minHold: duration,
   maxHold: duration,
   reentrant: flag,
+  label: text,
 };
 
 export const COMMON_OPTIONS = {

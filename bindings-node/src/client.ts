@@ -19,7 +19,7 @@ type PlainOptions = OnceOptions & { codec?: undefined };
 type CodecOptions<T, Stored> = OnceOptions & { codec: Codec<T, Stored> };
 
 const SEMAPHORE_OPTIONS = { ...LOCK_OPTIONS, count };
-const ELECTION_OPTIONS = { value: text, watchdogTimeout: duration };
+const ELECTION_OPTIONS = { value: text, watchdogTimeout: duration, label: text };
 const CLOSE_OPTIONS = { grace: duration };
 
 /** What the clients of `watchlock` and `watchlock/wasm` have in common: all but the constructor. */

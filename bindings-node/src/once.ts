@@ -40,6 +40,7 @@ const ONCE_OPTIONS = {
   onCrash,
   maxHold: duration,
   watchdogTimeout: duration,
+  label: text,
   signal: abortSignal,
 };
 

@@ -37,6 +37,8 @@ export interface LockOptions {
    * callback that only inherited it. False on either forbids that. Default: only `within` and `reenter()` re-enter.
    */
   reentrant?: boolean | undefined;
+  /** Tells others who holds or waits, such as by a request id. Up to 256 bytes; default: none. */
+  label?: string | undefined;
 }
 
 /** A semaphore's options. */
@@ -61,6 +63,8 @@ export interface OnceOptions {
   maxHold?: number | undefined;
   /** Overrides the client's. */
   watchdogTimeout?: number | undefined;
+  /** Tells others who runs it, such as by a request id. Up to 256 bytes; default: none. */
+  label?: string | undefined;
   /** Cancels the wait. An operation that has begun is not interrupted. */
   signal?: AbortSignal | undefined;
 }
@@ -78,6 +82,8 @@ export interface ElectionOptions {
   value?: string | undefined;
   /** Overrides the client's, which is how many milliseconds a dead leader goes unreplaced. */
   watchdogTimeout?: number | undefined;
+  /** Tells others who leads or campaigns. Up to 256 bytes; default: none. */
+  label?: string | undefined;
 }
 
 /** The leader of an election at one moment. */

@@ -37,6 +37,10 @@ impl OptionValue for Given<'_, '_> {
         Ok(text(self.0, self.1)?.to_string())
     }
 
+    fn optional_text(&mut self) -> PyResult<Option<String>> {
+        optional(self.0, self.1, |option, value| Ok(text(option, value)?.to_string()))
+    }
+
     fn bytes(&mut self) -> PyResult<Option<Vec<u8>>> {
         optional(self.0, self.1, |option, value| {
             let bytes = value.cast::<PyBytes>().ok().map(|bytes| bytes.as_bytes().to_vec());

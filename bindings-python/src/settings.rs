@@ -6,7 +6,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use watchlock_runtime::core::{
-    ClientConfig, ClientOptions, Kind, LockOptions, LockSpec, OnceOptions, distinct_names,
+    ClientConfig, ClientOptions, Kind, LockOptions, LockSpec, OnceOptions, OptionValue, distinct_names,
 };
 use watchlock_runtime::{DEFAULT_CREDENTIALS_REFRESH, Host};
 
@@ -96,9 +96,11 @@ impl Settings {
         name: &Bound<'_, PyAny>,
         value: &Bound<'_, PyAny>,
         timeout: &Bound<'_, PyAny>,
+        label: &Bound<'_, PyAny>,
     ) -> PyResult<Spec> {
         let timeout = optional("watchdog_timeout", timeout, duration)?;
-        LockSpec::election(&self.config, &text("name", name)?, &text("value", value)?, timeout)
+        let label = Given("label", label).optional_text()?;
+        LockSpec::election(&self.config, &text("name", name)?, &text("value", value)?, timeout, label)
             .map(Spec)
             .map_err(exception)
     }

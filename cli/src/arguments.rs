@@ -79,6 +79,9 @@ pub enum Action {
 pub struct Job {
     /// The lock's name
     pub name: String,
+    /// Tell others who holds or waits, such as by a job id. Up to 256 bytes
+    #[arg(long, short, value_name = "TEXT")]
+    pub label: Option<String>,
     /// Give up after waiting this long [default: no limit]
     #[arg(long, short, value_name = "DURATION", value_parser = parse_duration)]
     pub wait: Option<Duration>,

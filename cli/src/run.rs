@@ -51,6 +51,7 @@ async fn acquire(client: &Client, job: &Job) -> Result<(Hold, Option<Run>), Stop
     let lock = turns.map_or(lock, |turns| if job.shared { turns.read() } else { turns.write() });
     let lock = lock
         .wait(if job.nonblock { Duration::ZERO } else { job.wait.unwrap_or(Duration::MAX) })
+        .label(job.label.as_deref().unwrap_or_default())
         .min_hold(job.min_hold.unwrap_or_default())
         .max_hold(job.max_hold.unwrap_or(Duration::MAX))
         .watchdog_timeout(job.watchdog_timeout);

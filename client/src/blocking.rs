@@ -82,6 +82,7 @@ impl Lock {
         fn min_hold(self, time: Duration);
         fn max_hold(self, time: Duration);
         fn reentrant(self, reentrant: bool);
+        fn label(self, label: impl Into<String>);
         fn count(self, count: u32);
     }
     forward! { Lock, std::convert::identity; fn name(&self) -> &str; }
@@ -129,6 +130,7 @@ pub struct Election(crate::Election);
 
 impl Election {
     forward! { Election;
+        fn label(self, label: impl Into<String>);
         fn value(self, value: impl Into<String>);
         fn watchdog_timeout(self, timeout: Duration);
     }
@@ -207,6 +209,7 @@ pub struct Once<R = NoRetry>(crate::Once<R>);
 impl<R> Once<R> {
     forward! { Once;
         fn fingerprint(self, fingerprint: impl Into<Vec<u8>>);
+        fn label(self, label: impl Into<String>);
         fn keep(self, time: Duration);
         fn max_hold(self, time: Duration);
         fn wait(self, budget: Duration);

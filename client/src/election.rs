@@ -31,11 +31,12 @@ pub struct Election {
     name: String,
     value: String,
     watchdog_timeout: Option<Duration>,
+    label: Option<String>,
 }
 
 impl Election {
     pub(crate) fn new(host: &Host, name: String) -> Self {
-        Self { host: host.clone(), name, value: String::new(), watchdog_timeout: None }
+        Self { host: host.clone(), name, value: String::new(), watchdog_timeout: None, label: None }
     }
 
     /// The name.
@@ -52,6 +53,12 @@ impl Election {
     /// Overrides the client's watchdog timeout, which is how long a dead leader goes unreplaced.
     pub fn watchdog_timeout(mut self, timeout: Duration) -> Self {
         self.watchdog_timeout = Some(timeout);
+        self
+    }
+
+    /// Tells others who leads or campaigns. Up to 256 bytes; default: none.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.label = Some(label.into());
         self
     }
 
@@ -97,7 +104,13 @@ impl Election {
     }
 
     fn spec(&self) -> Result<Arc<LockSpec>, Error> {
-        LockSpec::election(self.host.config(), &self.name, &self.value, self.watchdog_timeout)
+        LockSpec::election(
+            self.host.config(),
+            &self.name,
+            &self.value,
+            self.watchdog_timeout,
+            self.label.clone(),
+        )
     }
 }
 

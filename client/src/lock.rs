@@ -100,6 +100,12 @@ impl Lock {
         self
     }
 
+    /// Tells others who holds or waits, such as by a request id. Up to 256 bytes; default: none.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.options.label = Some(label.into());
+        self
+    }
+
     /// How many of a semaphore's permits a hold takes. Default 1.
     pub fn count(mut self, count: u32) -> Self {
         self.count = Some(count);

@@ -111,6 +111,12 @@ impl<R> Once<R> {
         self
     }
 
+    /// Tells others who runs it, such as by a request id. Up to 256 bytes; default: none.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.options.label = Some(label.into());
+        self
+    }
+
     /// Runs `operation` under the watchdog and stores its result, or gives the result that is stored.
     /// Either way the value has been through JSON, of at most 1 MiB.
     ///

@@ -32,8 +32,9 @@ pub use keys::{MAX_NAME_BYTES, slot_of};
 pub use leader::{Leader, Seen};
 pub use notice::{Event, Held, Notice, Outcome, Stats};
 pub use options::{
-    ClientConfig, ClientOptions, DEFAULT_GRACE, Kind, LockOptions, LockSpec, MAX_NAMES, MAX_RESULT_BYTES,
-    MAX_VALUE_BYTES, OnCrash, OnceOptions, OptionValue, Spelling, distinct_names, duration_from_millis,
+    ClientConfig, ClientOptions, DEFAULT_GRACE, Kind, LockOptions, LockSpec, MAX_LABEL_BYTES, MAX_NAMES,
+    MAX_RESULT_BYTES, MAX_VALUE_BYTES, OnCrash, OnceOptions, OptionValue, Spelling, distinct_names,
+    duration_from_millis,
 };
 pub use script::Script;
 pub use status::{Holder, HolderStatus, LockKind, Status};

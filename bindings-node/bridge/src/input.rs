@@ -118,7 +118,13 @@ impl Spec {
             Primitive::Semaphore => Kind::Semaphore { permits: self.permits, count: self.count.unwrap_or(1) },
             Primitive::Once => return LockSpec::once(config, name, &self.once),
             Primitive::Election => {
-                return LockSpec::election(config, name, &self.value, self.lock.watchdog_timeout);
+                return LockSpec::election(
+                    config,
+                    name,
+                    &self.value,
+                    self.lock.watchdog_timeout,
+                    self.lock.label,
+                );
             }
             Primitive::Adopted => return LockSpec::adopting(config, &self.value, &self.lock),
         };

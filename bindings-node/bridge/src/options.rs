@@ -48,6 +48,10 @@ impl<'de, A: MapAccess<'de>> OptionValue for Entry<'de, A> {
         self.read()
     }
 
+    fn optional_text(&mut self) -> Result<Option<String>, A::Error> {
+        self.read()
+    }
+
     fn bytes(&mut self) -> Result<Option<Vec<u8>>, A::Error> {
         Ok(self.read::<Option<ByteBuf>>()?.map(ByteBuf::into_vec))
     }

@@ -86,8 +86,10 @@ class BaseClient(Generic[LockT]):
             check_function("on_lost", on_lost, may_be_async=self._hold_class._is_async)
         return self._lock_class(self, spec, on_lost)
 
-    def _campaign_lock(self, name: str, value: str, timeout: Duration | None) -> LockT:
-        return self._lock(self._settings.election(name, value, timeout), {})
+    def _campaign_lock(
+        self, name: str, value: str, timeout: Duration | None, label: str | None
+    ) -> LockT:
+        return self._lock(self._settings.election(name, value, timeout, label), {})
 
     def _locks_by_call(
         self, name: object, function: Callable[..., object], options: LockOptions

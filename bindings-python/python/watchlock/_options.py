@@ -56,6 +56,8 @@ class LockOptions(TypedDict, total=False):
     reentrant: bool | None
     """Who re-enters a scope unasked. Default: only the thread, greenlet or task that opened it.
     True, on the holder or the caller, adds whatever inherited it. False on either allows none."""
+    label: str | None
+    """Tells others who holds or waits, such as by a request id. Up to 256 bytes; default: none."""
     on_lost: OnLost | None
     """Called with the error, once for each hold that is lost."""
 
@@ -77,6 +79,8 @@ class OnceOptions(TypedDict, total=False):
     """The hold is lost after this long, which counts as a crash. Default: never."""
     watchdog_timeout: Duration | None
     """Overrides the client's."""
+    label: str | None
+    """Tells others who runs it, such as by a request id. Up to 256 bytes; default: none."""
 
 
 class IdempotencyOptions(TypedDict, total=False):

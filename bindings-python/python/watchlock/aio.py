@@ -320,10 +320,15 @@ class Client(BaseClient[Lock]):
         return outcome
 
     def election(
-        self, name: str, *, value: str = "", watchdog_timeout: Duration | None = None
+        self,
+        name: str,
+        *,
+        value: str = "",
+        watchdog_timeout: Duration | None = None,
+        label: str | None = None,
     ) -> Election:
         """The election with this name. Others are told `value`, of up to 4 KiB, while we lead."""
-        return Election(self._campaign_lock(name, value, watchdog_timeout))
+        return Election(self._campaign_lock(name, value, watchdog_timeout, label))
 
     def locked(
         self, name: str | Callable[..., str], **options: Unpack[LockOptions]

@@ -21,6 +21,9 @@ pub trait OptionValue {
     /// Reads it as text.
     fn text(&mut self) -> Result<String, Self::Error>;
 
+    /// Reads it as text, unless it is the host's null.
+    fn optional_text(&mut self) -> Result<Option<String>, Self::Error>;
+
     /// Reads it as bytes, or as text in UTF-8.
     fn bytes(&mut self) -> Result<Option<Vec<u8>>, Self::Error>;
 

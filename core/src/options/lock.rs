@@ -19,6 +19,8 @@ pub const MAX_NAMES: usize = 1000;
 pub const MAX_RESULT_BYTES: usize = 1024 * 1024;
 /// The largest value of an election's leader, in bytes of UTF-8.
 pub const MAX_VALUE_BYTES: usize = 4096;
+/// The longest label, in bytes of UTF-8.
+pub const MAX_LABEL_BYTES: usize = 256;
 
 /// Duplicates do not count against [`MAX_NAMES`], so an endless run of them needs a limit of its own.
 const MAX_NAMES_GIVEN: usize = 1_000_000;
@@ -58,6 +60,8 @@ options! {
         /// Who re-enters a scope unasked. Default: the client's setting, or else only the task that opened it.
         /// True, on the holder or the caller, adds whatever has inherited the scope. False on either leaves nobody.
         reentrant: Option<bool> = flag,
+        /// Tells others who holds or waits, such as by a request id. Up to 256 bytes; default: none.
+        label: Option<String> = optional_text,
     }
 }
 
@@ -101,6 +105,8 @@ options! {
         max_hold: Option<Duration> = duration,
         /// Overrides the client's.
         watchdog_timeout: Option<Duration> = duration,
+        /// Tells others who runs it, such as by a request id. Up to 256 bytes; default: none.
+        label: Option<String> = optional_text,
     }
 }
 
@@ -148,6 +154,7 @@ pub struct LockSpec {
     pub(crate) min_hold: Duration,
     pub(crate) watchdog_timeout: Duration,
     pub(crate) reentrant: Option<bool>,
+    label: Option<Box<str>>,
 }
 
 impl LockSpec {
@@ -178,11 +185,13 @@ impl LockSpec {
         name: &str,
         value: &str,
         watchdog_timeout: Option<Duration>,
+        label: Option<String>,
     ) -> Result<Arc<Self>, Error> {
         if value.len() > MAX_VALUE_BYTES {
             return invalid(format!("value ({} bytes) must be at most {MAX_VALUE_BYTES} bytes", value.len()));
         }
-        let options = LockOptions { watchdog_timeout, reentrant: Some(false), ..LockOptions::default() };
+        let options =
+            LockOptions { watchdog_timeout, label, reentrant: Some(false), ..LockOptions::default() };
         let spec = Self::on_names(config, Kind::Lock, &[name], &options)?;
         Ok(Arc::new(Self { entry: Entry::Campaign(value.into()), ..spec }))
     }
@@ -230,6 +239,7 @@ impl LockSpec {
             wait: options.wait,
             watchdog_timeout: options.watchdog_timeout,
             max_hold: options.max_hold,
+            label: options.label.clone(),
             ..LockOptions::default()
         };
         let targets = smallvec![Target::once(&config.prefix, key)];
@@ -269,6 +279,9 @@ impl LockSpec {
             }
         }
 
+        let label = options.label.as_deref().filter(|label| !label.is_empty());
+        label.map_or(Ok(()), |label| check_length("label", label, MAX_LABEL_BYTES))?;
+
         let watchdog_timeout = timeout.unwrap_or(config.watchdog_timeout);
         Ok(Self {
             access,
@@ -282,6 +295,7 @@ impl LockSpec {
             min_hold,
             watchdog_timeout,
             reentrant: options.reentrant.or(config.reentrant),
+            label: label.map(Box::from),
         })
     }
 
@@ -298,6 +312,11 @@ impl LockSpec {
     /// The key in Redis of the first name.
     pub fn key(&self) -> &str {
         &self.targets[0].key
+    }
+
+    /// The label as it was given, unless that was empty. It may have any character, so escape it for a log.
+    pub fn label(&self) -> Option<&str> {
+        self.label.as_deref()
     }
 
     pub(crate) fn family(&self) -> Family {
@@ -381,11 +400,13 @@ fn check_name(what: &str, name: &str) -> Result<(), Error> {
     if name.is_empty() {
         return invalid(format!("{what} (\"\") must not be empty"));
     }
-    if name.len() > MAX_NAME_BYTES {
-        let (start, length) = (name.chars().take(24).collect::<String>(), name.len());
-        return invalid(format!(
-            "{what} ({start:?}..., {length} bytes) must be at most {MAX_NAME_BYTES} bytes"
-        ));
+    check_length(what, name, MAX_NAME_BYTES)
+}
+
+fn check_length(what: &str, text: &str, most: usize) -> Result<(), Error> {
+    if text.len() > most {
+        let (start, length) = (text.chars().take(24).collect::<String>(), text.len());
+        return invalid(format!("{what} ({start:?}..., {length} bytes) must be at most {most} bytes"));
     }
     Ok(())
 }

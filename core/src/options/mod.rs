@@ -12,8 +12,8 @@ pub use client::{ClientConfig, ClientOptions, DEFAULT_GRACE};
 pub use declare::OptionValue;
 pub(crate) use lock::{Access, Entry, Family};
 pub use lock::{
-    Kind, LockOptions, LockSpec, MAX_NAMES, MAX_RESULT_BYTES, MAX_VALUE_BYTES, OnCrash, OnceOptions,
-    distinct_names,
+    Kind, LockOptions, LockSpec, MAX_LABEL_BYTES, MAX_NAMES, MAX_RESULT_BYTES, MAX_VALUE_BYTES, OnCrash,
+    OnceOptions, distinct_names,
 };
 
 use crate::Error;

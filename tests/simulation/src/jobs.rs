@@ -159,7 +159,7 @@ impl World<'_> {
         let names: Vec<_> = order.names.iter().map(|name| NAMES[*name]).collect();
         let spec = match order.want {
             _ if self.plan.theme == Theme::Election => {
-                LockSpec::election(config, names[0], &format!("c{client}"), None)
+                LockSpec::election(config, names[0], &format!("c{client}"), None, None)
             }
             Want::Hold(kind) => match &order.ticket {
                 Some(ticket) => LockSpec::adopting(config, ticket, &order.options),
