@@ -39,9 +39,9 @@ const account = {
   },
 };
 
-/** Only for when nothing was written: `Retry-After` frees the key for the retry. */
+/** Only for when nothing was written: `Idempotency-Store` frees the key for the retry. */
 function tryAgain(res: express.Response, status: number) {
-  res.set("Retry-After", "1").sendStatus(status);
+  res.set({ "Retry-After": "1", "Idempotency-Store": "false" }).sendStatus(status);
 }
 
 async function debit(res: express.Response, amount: number, token: number) {

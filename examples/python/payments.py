@@ -33,8 +33,8 @@ async def user_id(authorization: Annotated[str, Header()] = "") -> str:
 
 
 def try_again(status: int) -> HTTPException:
-    """Only for when nothing was written: `Retry-After` frees the key for the retry."""
-    return HTTPException(status, headers={"Retry-After": "1"})
+    """Only for when nothing was written: `Idempotency-Store` frees the key for the retry."""
+    return HTTPException(status, headers={"Retry-After": "1", "Idempotency-Store": "false"})
 
 
 payments = APIRouter(route_class=idempotent(client, scope=user_id, required=True))

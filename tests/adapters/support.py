@@ -29,6 +29,8 @@ ADAPTERS = {
     ),
     "tower": (ROOT / "target/debug/watchlock-shop",),
 }
+# These see what the handler returns. The others see only what the framework sends.
+SEE_THE_HANDLER = {"fastapi", "fastify", "fetch", "tower"}
 
 
 class Service:

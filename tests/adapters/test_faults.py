@@ -94,7 +94,7 @@ def test_a_disconnect_does_not_stop_the_handler(payments, stream):
 SHAPES = {
     "whole": {},
     "empty": {"status": 204},
-    "refusal": {"status": 429},
+    "refusal": {"status": 429, "headers": {"Idempotency-Store": "false"}},
     "streamed": {"stream": True},
     "streamed with a length": {"stream": True, "headers": {"Content-Length": str(RECEIPT_BYTES)}},
 }

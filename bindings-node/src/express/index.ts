@@ -27,6 +27,8 @@ declare global {
  * Express middleware that runs a request once for each `Idempotency-Key`, and replays its response to retries.
  *
  * The handler finds the hold in `res.locals.hold`. It is not interrupted when its client disconnects.
+ *
+ * Express does not show middleware whether a response was made from an error, so no status frees the key by itself.
  */
 export function idempotent<Request extends IncomingMessage = ExpressRequest>(
   client: BaseClient,

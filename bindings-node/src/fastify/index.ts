@@ -8,6 +8,7 @@ import { serve } from "../http/node";
 import { sendAnswer } from "../http/node-response";
 import type { IdempotencyOptions } from "../http/options";
 import { Policy } from "../http/policy";
+import type { Run } from "../http/run";
 
 export type { IdempotencyOptions, ResponseHead } from "../http/options";
 
@@ -35,6 +36,7 @@ export function idempotent(
       outgoing: reply.raw,
       prepare(run) {
         request.hold = run.hold;
+        watchSends(reply, run);
         // Fastify cancels a stream that it is sending when the connection closes.
         reply.raw.once("close", () => void (reply.raw.headersSent && !reply.sent && run.fail()));
       },
@@ -47,4 +49,14 @@ export function idempotent(
       },
       next: done,
     });
+}
+
+/** Whatever is thrown goes through `send`, and then through it again as the error handler's response. */
+function watchSends(reply: FastifyReply, run: Run): void {
+  const send = reply.send.bind(reply);
+  let sends = 0;
+  reply.send = (payload?: unknown) => {
+    run.noteReturned(++sends === 1 && !(payload instanceof Error) ? reply.statusCode : undefined);
+    return send(payload);
+  };
 }

@@ -40,7 +40,11 @@ export function idempotent<In extends Request = Request, Rest extends unknown[] 
 
     holds.set(request, begun.hold);
     try {
-      return await begun.call(async () => record(await handler(request, ...rest), begun));
+      return await begun.call(async () => {
+        const response = await handler(request, ...rest);
+        begun.noteReturned(response.status);
+        return record(response, begun);
+      });
     } catch (error) {
       await begun.fail();
       throw error;

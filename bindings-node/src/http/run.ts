@@ -23,6 +23,7 @@ export class Run {
   #size = 0;
   #length = Infinity;
   #ending: Promise<void> | undefined;
+  #returnedStatus: number | undefined;
 
   constructor(running: Running, storage: Storage) {
     this.hold = running.hold;
@@ -46,6 +47,14 @@ export class Run {
   /** Calls the handler inside the hold's scope. */
   call<T>(handler: () => T): T {
     return runInside(this.#running.scope, () => handler(), this.#running.hold);
+  }
+
+  /**
+   * Says which status the handler itself answered with, if any. A framework may have made any other from an error
+   * that came after the effect, so no other frees the key by the default rule.
+   */
+  noteReturned(status: number | undefined): void {
+    this.#returnedStatus = status;
   }
 
   /** The names of `headers` are in lower case. */
@@ -99,7 +108,8 @@ export class Run {
   #choice(status: number, headers: Header[]): boolean | undefined {
     try {
       const choice = this.#storage.store?.({ status, headers: Object.fromEntries(headers) });
-      if (choice === undefined || typeof choice === "boolean") return choice;
+      if (choice === undefined) return status === this.#returnedStatus ? undefined : true;
+      if (typeof choice === "boolean") return choice;
       throw new TypeError(`it gave a value of type ${typeof choice}, not true, false or undefined`);
     } catch (error) {
       warn(`the store callback failed, so the response is stored: ${messageOf(error)}`);

@@ -37,13 +37,18 @@ async function pass(gate) {
   while (gate && !existsSync(`${ledger}/${gate}`)) await sleep(10);
 }
 
+function errorOf({ thrown, status, headers }) {
+  const error = thrown === "http" ? {} : new Error("the card reader broke");
+  return thrown ? Object.assign(error, { thrown, status, statusCode: status, headers }) : error;
+}
+
 function orderOf(json, hold) {
   const { order, gate, fail, linger, padding = 0, ...plan } = JSON.parse(json);
   appendFileSync(`${ledger}/${order}`, `${hold?.attempt ?? 0}\n`);
   async function* parts() {
     yield Buffer.from("receipt\n");
     await pass(gate);
-    if (fail) throw new Error("the card reader broke");
+    if (fail) throw errorOf(plan);
     yield Buffer.from(`${randomBytes(16).toString("hex")}\xff${".".repeat(padding)}`, "latin1");
     await pass(linger);
   }
@@ -68,6 +73,9 @@ async function inExpress(name, client, { before = () => [], after = () => [] }) 
   const shop = express.Router();
   shop.use(...before(express), ...NODE_OPTIONS.map((it) => idempotent(client, it)), ...after(express));
   shop.all("/pay", (req, res, next) => pay(req, res).catch(next));
+  shop.use((error, req, res, next) =>
+    error.thrown === "handled" ? res.status(error.status).set(error.headers).end() : next(error),
+  );
   return express().set("env", "test").use("/other", shop).use(shop);
 }
 
@@ -124,6 +132,10 @@ const SHOPS = {
         : await (echo ? sent(request.body, request.raw) : buffer(parts));
       return reply.code(status).headers(headers).send(body);
     }
+    app.setErrorHandler((error, request, reply) => {
+      if (error.thrown !== "handled") throw error;
+      return reply.code(error.status).headers(error.headers).send();
+    });
     for (const path of PATHS) app.all(path, { preHandler }, pay);
     await app.ready();
     return app.routing;

@@ -32,8 +32,19 @@ def client_of(module):
     return module.Client(url, watchdog_timeout=LEASE, unavailable_after=2 * LEASE)
 
 
+class SdkError(Exception):
+    def __init__(self, status, headers):
+        self.status = self.status_code = self.code = status
+        self.headers = headers
+
+
+class Handled(SdkError):
+    pass
+
+
 class Order:
-    def __init__(self, plan, hold):
+    def __init__(self, plan, hold, http_error):
+        self.errors = {"sdk": SdkError, "handled": Handled, "http": http_error}
         self.plan = plan = json.loads(plan)
         self.status, self.headers = plan.get("status", 201), plan.get("headers", {})
         self.is_echo, self.is_stream = plan.get("echo"), plan.get("stream")
@@ -44,6 +55,8 @@ class Order:
         return gate in self.plan and not (LEDGER / self.plan[gate]).exists()
 
     def receipt(self):
+        if "thrown" in self.plan:
+            raise self.errors[self.plan["thrown"]](self.status, self.headers)
         if self.plan.get("fail"):
             raise RuntimeError("the card reader broke")
         return uuid.uuid4().hex.encode() + b"\xff" + b"." * self.plan.get("padding", 0)
@@ -73,10 +86,20 @@ class Order:
         return b"" if self.status == 204 else body
 
 
+def handle_in_starlette(_, error):
+    from starlette.responses import Response
+
+    return Response(b"", error.status, error.headers)
+
+
 async def pay_in_starlette(request):
+    from starlette.exceptions import HTTPException
     from starlette.responses import Response, StreamingResponse
 
-    order = Order(request.headers["plan"], request.scope.get("watchlock.hold"))
+    def http_error(status, headers):
+        return HTTPException(status, headers=headers)
+
+    order = Order(request.headers["plan"], request.scope.get("watchlock.hold"), http_error)
     if order.is_stream:
         return StreamingResponse(order.aparts(), order.status, order.headers)
     return Response(await order.abody(await request.body()), order.status, order.headers)
@@ -97,6 +120,7 @@ def asgi():
 
     paths, client = ["/pay", "/other/pay"], client_of(watchlock.aio)
     app = Starlette(routes=[Route(path, pay_in_starlette, methods=METHODS) for path in paths])
+    app.add_exception_handler(Handled, handle_in_starlette)
     app.add_middleware(IdempotencyMiddleware, client=client, scope=user)
     app.add_middleware(
         IdempotencyMiddleware, client=client, scope=user, fingerprint=intent, **CUSTOM
@@ -121,6 +145,7 @@ def fastapi():
         return await pay_in_starlette(request)
 
     app, client = FastAPI(), client_of(watchlock.aio)
+    app.add_exception_handler(Handled, handle_in_starlette)
     plain = APIRouter(route_class=idempotent(client, scope=user))
     plain.add_api_route("/pay", pay, methods=["POST", "PATCH", "DELETE"])
     custom = APIRouter(route_class=idempotent(client, scope=user, fingerprint=intent, **CUSTOM))
@@ -133,15 +158,20 @@ def fastapi():
 
 def wsgi():
     from flask import Flask, Response, request
+    from werkzeug.exceptions import HTTPException
 
     from watchlock.wsgi import IdempotencyMiddleware
 
     app = Flask("shop")
+    app.register_error_handler(Handled, lambda error: (b"", error.status, error.headers))
+
+    def http_error(status, headers):
+        return HTTPException(response=Response(b"", status, headers))
 
     @app.route("/pay", methods=METHODS)
     @app.route("/other/pay", methods=METHODS)
     def pay():
-        order = Order(request.headers["plan"], request.environ.get("watchlock.hold"))
+        order = Order(request.headers["plan"], request.environ.get("watchlock.hold"), http_error)
         body = order.parts() if order.is_stream else order.body(request.get_data())
         return Response(body, order.status, order.headers)
 
@@ -153,17 +183,32 @@ def wsgi():
     return IdempotencyMiddleware(plain, fingerprint=intent, **options, **CUSTOM)
 
 
+def handle_in_django(get_response):
+    from django.http import HttpResponse
+    from django.utils.deprecation import MiddlewareMixin
+
+    class Middleware(MiddlewareMixin):
+        def process_exception(self, _, error):
+            if isinstance(error, Handled):
+                return HttpResponse(status=error.status, headers=error.headers)
+
+    return Middleware(get_response)
+
+
+handle_in_django.async_capable = True
+
+
 def django(module=watchlock):
     from django.conf import settings
     from django.core.asgi import get_asgi_application
     from django.core.wsgi import get_wsgi_application
-    from django.http import HttpResponse, StreamingHttpResponse
+    from django.http import Http404, HttpResponse, StreamingHttpResponse
     from django.urls import path
 
     from watchlock.django import idempotent
 
     def order_of(request):
-        return Order(request.headers["plan"], getattr(request, "watchlock_hold", None))
+        return Order(request.headers["plan"], getattr(request, "watchlock_hold", None), Http404)
 
     def respond(order, body):
         kind = StreamingHttpResponse if order.is_stream else HttpResponse
@@ -189,7 +234,10 @@ def django(module=watchlock):
     settings.configure(
         ROOT_URLCONF=(path("pay", view), path("other/pay", view)),
         ALLOWED_HOSTS=["127.0.0.1"],
-        MIDDLEWARE=[f"{__name__}.custom_middleware", f"{__name__}.plain_middleware"],
+        MIDDLEWARE=[
+            f"{__name__}.{name}"
+            for name in ("custom_middleware", "plain_middleware", "handle_in_django")
+        ],
     )
     return get_wsgi_application() if module is watchlock else get_asgi_application()
 

@@ -31,6 +31,9 @@ class Run:
     def __init__(self, hold: BaseHold, rules: Rules, store: Store | None) -> None:
         self.hold, self._rules, self._store = hold, rules, store
         self.is_over = False
+        # The status that the handler itself answered with. A framework may have made any other from
+        # an error that came after the effect, so no other frees the key by the default rule.
+        self.returned_status: int | None = None
         self._head: tuple[int, Headers] | None = None
         self._body = bytearray()
         self._length = Rules.MAX_BODY_BYTES + 1
@@ -90,6 +93,8 @@ class Run:
                 raise TypeError(f"it gave {type(choice)}, not True, False or None")
         except Exception:
             log.exception("the store callback failed, so the response is stored")
+            choice = True
+        if choice is None and status != self.returned_status:
             choice = True
         body = bytes(self._body) if len(self._body) <= Rules.MAX_BODY_BYTES else None
         return self._rules.record(status, headers, body, choice)
