@@ -1,7 +1,8 @@
 -- One attempt to take the name.
 -- Takes: `queue`; ARGV[4] = the lease in ms, or 0 for a heartbeat, which keeps the place but never confirms a hold;
 --        ARGV[5] = the id of a write hold that this reader already has, if any.
--- Replies: 'granted <token>'; 'handed', if a heartbeat finds that it is the caller's turn; 'other <occupant>';
+-- Replies: 'granted <token>', and after a hand-off ' 1 <the id of the next in line>';
+--          'handed', if a heartbeat finds that it is the caller's turn; 'other <occupant>';
 --          or 'refused <ms until it is worth asking again, or -1> <a holder's id> <when the place ends>'.
 local ttl, writer = tonumber(ARGV[4]), ARGV[5]
 local claims = ttl > 0
@@ -34,8 +35,9 @@ if token then
   -- The first claim sets the lease exactly, and a repeated one never shortens it. Both write, so that WAIT covers them.
   local is_first_claim = redis.call('ZREM', deadlines_key, entry) == 1
   primitive.set_ttl(owner, want, is_first_claim and ttl or math.max(ttl, primitive.ttl_of(owner)))
-  if is_first_claim then wake_before_expiry(first_in_line(), ttl) end
-  return 'granted ' .. token
+  local behind = is_first_claim and first_in_line()
+  wake_before_expiry(behind, ttl)
+  return 'granted ' .. token .. (behind and ' 1 ' .. behind:match('^%S+') or '')
 end
 
 local pause = pause_left()

@@ -12,6 +12,8 @@ pub(crate) enum Verdict<'a> {
     Granted {
         token: u64,
         attempt: u32,
+        /// The owner id of the waiter that is now first, if the script has looked.
+        next: &'a str,
     },
     /// A heartbeat found that it is this waiter's turn.
     Handed,
@@ -32,10 +34,11 @@ impl<'a> Verdict<'a> {
         let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
         let (first, second) = rest.split_once(' ').unwrap_or((rest, ""));
         Ok(match word {
-            "granted" => Self::Granted {
-                token: first.parse().map_err(|_| unreadable(text))?,
-                attempt: second.parse().unwrap_or(1),
-            },
+            "granted" => {
+                let (attempt, next) = second.split_once(' ').unwrap_or((second, ""));
+                let token = first.parse().map_err(|_| unreadable(text))?;
+                Self::Granted { token, attempt: attempt.parse().unwrap_or(1), next }
+            }
             "handed" => Self::Handed,
             "refused" => {
                 let (blocker, place_ends) = second.split_once(' ').unwrap_or((second, ""));

@@ -90,6 +90,14 @@ impl<T: Transport> Engine<T> {
         }
     }
 
+    /// Follows a release that will hand the lock to this attempt. Its claim travels right behind that, and saves
+    /// waiting for the message. If the guess is wrong, the claim only keeps its place.
+    pub(super) fn claim_behind_release(&mut self, owner: OwnerId) {
+        if self.attempts.get(&owner).is_some_and(Attempt::must_claim) {
+            self.wake_attempt(owner, Ask::Claim);
+        }
+    }
+
     /// The attempt may have ended since the message was sent.
     fn wake_attempt(&mut self, owner: OwnerId, ask: Ask) {
         if self.attempts.get_mut(&owner).is_some_and(|attempt| attempt.wake(ask, self.now)) {
@@ -118,7 +126,8 @@ impl<T: Transport> Engine<T> {
             self.transport.report(Event::Warning(may_be_data(&self.warned_of_data)));
         }
         match progress {
-            Progress::Granted(mut grant) => {
+            Progress::Granted(mut grant, next) => {
+                grant.successor = self.requests.own_id(next);
                 // The message that crossed this reply may have been of a forced release.
                 if attempt.is_woken() {
                     grant.suspect(self.now);

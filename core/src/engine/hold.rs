@@ -210,8 +210,10 @@ impl<T: Transport> Engine<T> {
         grant.holds.retain(|other| *other != id);
         grant.was_used |= ending.is_some();
         if grant.holds.is_empty() {
-            let release = Release::of(*known!(self.remove_grant(owner)), owner, ending);
-            self.begin_operation(OperationKind::Release(release), call);
+            let grant = *known!(self.remove_grant(owner));
+            let successor = grant.successor;
+            self.begin_operation(OperationKind::Release(Release::of(grant, owner, ending)), call);
+            successor.inspect(|next| self.claim_behind_release(*next));
         } else {
             self.stop_if_unused(owner, LossReason::Released);
             self.begin_operation(OperationKind::Recount { owner, entering: None }, call);

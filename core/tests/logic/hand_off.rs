@@ -88,3 +88,15 @@ fn a_message_from_an_earlier_place_in_the_queue_grants_nothing() {
     rig.sleep(0);
     assert_eq!(rig.token(waiter), 42);
 }
+
+#[test]
+fn a_claim_travels_behind_the_release_of_the_same_client() {
+    let mut rig = Rig::new();
+    rig.replicas = (1, 1);
+    let (first, second, third, other) = (rig.lock(A), rig.lock(B), rig.lock(B), rig.lock(C));
+    rig.release(first);
+    assert!(rig.is_held(second));
+    rig.links[B] = Link::LosesMessages;
+    rig.release(second);
+    assert_eq!((rig.is_held(third), rig.code(other)), (true, "pending"));
+}

@@ -97,6 +97,7 @@ pub enum Link {
     Stalled,
     /// Requests run, and then the connection breaks.
     LosesReplies,
+    LosesMessages,
     Refused,
     /// The login fails, which most calls take as final.
     Denied,
@@ -215,8 +216,8 @@ impl Rig {
         self.server.load(script.sha1(), script.source());
         let reply = self.server.eval(self.server_time(), script.sha1(), request.key_count(), request.words());
         for message in self.server.take_messages() {
-            for engine in &mut self.engines {
-                if engine.transport().channels.contains(&message.channel) {
+            for (engine, link) in self.engines.iter_mut().zip(self.links) {
+                if link != Link::LosesMessages && engine.transport().channels.contains(&message.channel) {
                     engine.on_message(&message.channel, &message.payload);
                 }
             }

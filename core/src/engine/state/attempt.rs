@@ -81,10 +81,9 @@ pub(crate) enum Progress<'a> {
     /// It will ask again.
     Retrying,
     /// It is in the queue, and this owner id has the name.
-    Waiting {
-        blocker: &'a str,
-    },
-    Granted(Box<Grant>),
+    Waiting { blocker: &'a str },
+    /// With the owner id of the waiter that is now first, if that is known.
+    Granted(Box<Grant>, &'a str),
     /// It will not get the name, and this is its call's result.
     Ended(Result<Outcome, Error>),
 }
@@ -124,6 +123,11 @@ impl Attempt {
     /// Whether a message has come that its last request cannot have taken into account.
     pub fn is_woken(&self) -> bool {
         self.is_woken
+    }
+
+    /// Whether a hand-off's message would only make it ask.
+    pub fn must_claim(&self) -> bool {
+        self.hand_off == HandOffState::MustClaim
     }
 
     pub fn may_wait_for_data(&self) -> bool {
@@ -258,18 +262,13 @@ impl Attempt {
             self.may_wait_for_data = matches!(verdict, Verdict::Refused { blocker: LASTING_STRING, .. });
         }
         Ok(match verdict {
-            Verdict::Granted { token, attempt } => {
+            Verdict::Granted { token, attempt, next } => {
                 self.last_word = LastWord::Granted;
                 self.hand_off = HandOffState::MustClaim;
                 let confirmed = require_replicas(reply).and_then(|()| require_time_left(sent, now));
                 confirmed.map_err(|failure| if self.waits { failure } else { failure.finally() })?;
-                Progress::Granted(Box::new(Grant::claimed(
-                    self.name.clone(),
-                    self.hold,
-                    token,
-                    attempt,
-                    sent,
-                )))
+                let grant = Grant::claimed(self.name.clone(), self.hold, token, attempt, sent);
+                Progress::Granted(Box::new(grant), next)
             }
             Verdict::Handed => {
                 // A message still on its way may be of an earlier hand-off, which was forced open.

@@ -55,6 +55,8 @@ pub(crate) struct Grant {
     pub writer: Option<OwnerId>,
     /// Its owner had to wait, so others are likely to be waiting too.
     pub was_contended: bool,
+    /// This client's waiter that was first in line behind it.
+    pub successor: Option<OwnerId>,
     /// A renewal that it shared with others has not succeeded.
     pub is_in_doubt: bool,
     /// Loss is final: nothing clears this, and no reply moves `valid_until` once it has passed.
@@ -102,6 +104,7 @@ impl Grant {
             was_used: false,
             writer: None,
             was_contended: false,
+            successor: None,
             is_in_doubt: false,
             lost: None,
             valid_until: start,
