@@ -97,13 +97,15 @@ pub struct TrackedField {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TrackingId(pub u64);
 
-/// Whose request it is. The two should not share a connection, so that no caller can starve the watchdog.
+/// Whose request it is. Callers should not share a connection with the watchdog, so that none can starve it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lane {
     /// Attempts, releases and questions.
     Caller,
     /// Renewals, heartbeats and the undoing of cancelled calls.
     Watchdog,
+    /// The watchdog's renewals of holds whose keys are [tracked](Transport::track).
+    Tracking,
 }
 
 /// Asks a transport to find out whether a write would survive a failover.

@@ -71,6 +71,21 @@ def test_tracking_comes_back_after_a_reconnect(connect, proxy, redis, name):
     wait_until_told(hold)
 
 
+def test_a_renewal_keeps_its_key_tracked_with_no_second_read(connect, proxy, redis, name):
+    client = connect(proxy, watchdog_timeout=6)
+    hold = client.lock(name).acquire()
+    eventually(lambda: proxy.count("HMGET") == 1, what="tracking")
+    renewals = client.stats()["renewals"]
+    eventually(lambda: client.stats()["renewals"] > renewals, what="a renewal")
+    throughout(MOMENT, lambda: hold.held)
+    reads = proxy.count("HMGET")
+    # Redis 6.2 reports a script's changes in spite of NOLOOP.
+    assert reads == 1 or redis.info("server")["redis_version"].startswith("6.")
+    redis.delete(name)
+    wait_until_told(hold)
+    eventually(lambda: proxy.count("HMGET") > reads, what="the read that a notice causes")
+
+
 def test_a_false_notice_costs_only_a_check(connect, proxy, name):
     client = connect(proxy, watchdog_timeout=RARELY)
     hold = client.lock(name).acquire()

@@ -6,7 +6,11 @@ for index, key in ipairs(KEYS) do
   local owner, token, ttl, count = unpack(ARGV, index * 4 - 3, index * 4)
   local held = redis.pcall('HMGET', key, owner, 'watchlock:token')
   if held.err and not held.err:find('WRONGTYPE') then return held end
-  if not held[1] or held[2] ~= token then return 'gone' end
+  if not held[1] or held[2] ~= token then
+    -- A demoted primary may only be behind, and shows itself by refusing a write.
+    if not held.err then redis.call('HDEL', key, '') end
+    return 'gone'
+  end
 
   -- A longer TTL is written again unchanged, so that WAIT covers the renewal and a demoted primary refuses it.
   if ttl ~= '0' then
@@ -18,4 +22,5 @@ for index, key in ipairs(KEYS) do
     redis.call('HSET', key, owner, count)
   end
 end
+redis.call('EXISTS', unpack(KEYS)) -- Key tracking follows only a key that was read after its last write.
 return 'held'

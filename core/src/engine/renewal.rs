@@ -8,6 +8,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::state::Engine;
+use super::state::grant::Monitoring;
 use super::state::ids::{OwnerId, known};
 use super::state::in_flight::{Sender, Sent};
 use super::state::renewals::Members;
@@ -16,7 +17,7 @@ use super::state::retry::require_replicas;
 use super::state::timers::Timer;
 use crate::options::Family;
 use crate::reply::unreadable;
-use crate::{Ack, Event, Failure, Instant, LossReason, Reply, Transport};
+use crate::{Ack, Event, Failure, Instant, Lane, LossReason, Reply, Transport};
 
 /// Redis runs this many in well under a millisecond.
 const MAX_BATCH: usize = 128;
@@ -26,6 +27,7 @@ const BACKLOG_INTERVAL: Duration = Duration::from_millis(1);
 struct Batch {
     sent: Sent,
     ack: Option<Ack>,
+    lane: Lane,
     members: Members,
 }
 
@@ -85,9 +87,11 @@ impl<T: Transport> Engine<T> {
                 && grant.name.spec.family() == Family::Lock
                 && grant.retry.failures() == 0
                 && !grant.is_in_doubt;
-            let index = open.iter().position(|batch| shares && batch.ack == ack).unwrap_or_else(|| {
+            let lane = if grant.monitoring == Monitoring::Tracked { Lane::Tracking } else { Lane::Watchdog };
+            let fits = |batch: &Batch| shares && (batch.ack, batch.lane) == (ack, lane);
+            let index = open.iter().position(fits).unwrap_or_else(|| {
                 let sent = Sent { id: self.ids.request(), at: now, ttl: Duration::ZERO };
-                open.push(Batch { sent, ack, members: Members::new() });
+                open.push(Batch { sent, ack, lane, members: Members::new() });
                 open.len() - 1
             });
             let batch = &mut open[index];
@@ -105,12 +109,12 @@ impl<T: Transport> Engine<T> {
         }
     }
 
-    fn send_batch(&mut self, Batch { sent, ack, members }: Batch, unanswered_since: Option<Instant>) {
+    fn send_batch(&mut self, Batch { sent, ack, lane, members }: Batch, unanswered_since: Option<Instant>) {
         let renewal =
             |&(owner, ttl): &_| Some(Renewal { grant: known!(self.grants.get(&owner)), owner, ttl });
         let renewals: SmallVec<[_; 1]> = members.iter().filter_map(renewal).collect();
         let mut request = known!(self.requests.renew(&renewals));
-        (request.ack, request.unanswered_since) = (ack, unanswered_since);
+        (request.ack, request.lane, request.unanswered_since) = (ack, lane, unanswered_since);
         self.in_flight.send(&mut self.transport, Sender::Renewals, sent, request);
         self.renewals.in_flight.insert(sent.id, members);
     }

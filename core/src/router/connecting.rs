@@ -203,7 +203,7 @@ impl<D: Driver> Router<D> {
     pub(super) fn break_off(&mut self, id: ConnectionId, failure: &Failure) {
         let Some(connection) = self.connections.get(&id) else { return };
         let (server, state, purpose) = (connection.server, connection.state, connection.purpose);
-        let is_auxiliary = matches!(purpose, Purpose::Listener | Purpose::Witness) || purpose.is_tracking();
+        let is_auxiliary = matches!(purpose, Purpose::Listener | Purpose::Witness | Purpose::Invalidations);
         if let Some(caller) = connection.caller {
             self.callers.entry(caller).or_default().barred_until = self.now + CALLER_REDIAL;
             return self.remove(id, failure);
@@ -254,7 +254,7 @@ impl<D: Driver> Router<D> {
         self.servers[server].connections.retain(|each| each.2 != id);
         match connection.purpose {
             Purpose::Listener => self.note_stray_channels(),
-            Purpose::Invalidations | Purpose::TrackedReads => self.end_tracking(server, failure),
+            purpose if purpose.is_tracking() => self.end_tracking(server, failure),
             Purpose::Questions => {
                 let waiting = std::mem::take(&mut self.servers[server].waiting);
                 self.fail(waiting, &unsent);

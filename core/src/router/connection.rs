@@ -22,13 +22,11 @@ pub(super) enum Purpose {
     Witness,
     /// Hears which tracked keys have changed.
     Invalidations,
-    /// Reads tracked keys.
-    TrackedReads,
 }
 
 impl Purpose {
     pub fn is_tracking(self) -> bool {
-        matches!(self, Self::Invalidations | Self::TrackedReads)
+        matches!(self, Self::Invalidations | Self::Scripts(Lane::Tracking) | Self::Waits(Lane::Tracking))
     }
 }
 
@@ -72,6 +70,8 @@ pub(super) struct Connection {
     pub words: usize,
     /// When it last replied, or began to owe a reply.
     pub heard_at: Instant,
+    /// The server's id for the listener that hears of changes to the keys that it reads.
+    pub redirect: Option<u64>,
 }
 
 impl Connection {
@@ -89,6 +89,7 @@ impl Connection {
             waits: 0,
             words: 0,
             heard_at: now,
+            redirect: None,
         }
     }
 

@@ -22,15 +22,17 @@ impl<D: Driver> Router<D> {
             connection.awaited.clear();
             return self.on_push(id, server, &value);
         }
-        if connection.purpose.is_tracking() && connection.has_opened() {
-            return self.on_tracking_value(id, server, &value);
+        if connection.purpose == Purpose::Invalidations && connection.has_opened() {
+            return self.on_invalidations_value(id, server, &value);
         }
         if let Some(error) = value.error().filter(|error| Refusal::of(error) == Refusal::Full) {
             return self.break_off_for(id, server, error);
         }
         match connection.awaited.pop_front() {
             None => self.break_off(id, &Failure::unanswered("unexpected reply")),
-            Some(Awaited::Nothing | Awaited::Tracking | Awaited::Fields(..)) => {}
+            Some(Awaited::Nothing) => {}
+            Some(Awaited::Tracking) => self.on_tracking_begun(server, &value),
+            Some(Awaited::Fields(key, fields)) => self.on_fields(&key, &fields, &value),
             Some(Awaited::Greeting) => self.on_greeting(id, server, &value),
             Some(Awaited::Part) => connection.answers.push(value),
             Some(Awaited::Answer(question, asked_at)) => {

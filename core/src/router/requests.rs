@@ -59,7 +59,10 @@ impl<D: Driver> Router<D> {
         if self.servers[server].info.is_none() {
             return self.servers[server].waiting.push(job);
         }
-        let lane = job.request.lane;
+        let lane = match job.request.lane {
+            Lane::Tracking if self.tracked.listener_of(server).is_none() => Lane::Watchdog,
+            lane => lane,
+        };
         let waits = job.request.ack.is_some() && self.prepare_write(server, &job);
         let purpose = if waits { Purpose::Waits(lane) } else { Purpose::Scripts(lane) };
         let own = caller.and_then(|caller| self.own_connection(server, purpose, caller));
@@ -148,6 +151,7 @@ impl<D: Driver> Router<D> {
             .fold(self.config.replica_timeout, Duration::min);
         let wait = is_for_waits.then(|| self.plan_wait(server, has_barrier)).flatten();
         let groups = self.take_groups(server, &mut jobs);
+        self.redirect_tracking(id);
 
         let Some(connection) = self.connections.get_mut(&id) else { return };
         let sent = |job| Awaited::Script { job: Job { sent_at: self.now, ..job }, has_wait: wait.is_some() };
@@ -191,7 +195,7 @@ impl<D: Driver> Router<D> {
     pub(super) fn has_backlog(&self) -> bool {
         let shared = self.servers.iter().flat_map(|server| &server.connections);
         let watchdogs = shared.filter(
-            |each| matches!(each.0, Purpose::Scripts(lane) | Purpose::Waits(lane) if lane == Lane::Watchdog),
+            |each| matches!(each.0, Purpose::Scripts(lane) | Purpose::Waits(lane) if lane != Lane::Caller),
         );
         watchdogs
             .filter_map(|each| self.connections.get(&each.2))

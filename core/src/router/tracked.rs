@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::connection::TrackingIds;
-use super::driver::{ConnectionId, Value};
+use super::driver::Value;
 use super::topology::ServerId;
 use crate::{Instant, TrackedField, TrackingId};
 
@@ -45,7 +45,7 @@ struct Field {
 #[derive(Default)]
 pub(super) struct Tracker {
     pub stage: Stage,
-    /// How often in a row it has ended before it was on.
+    /// How often it has ended since the server last agreed to track.
     pub failures: u32,
     /// It is not opened again before then.
     pub retry_at: Instant,
@@ -57,13 +57,22 @@ pub(super) enum Stage {
     Off,
     /// With the server's id for the listener, once that is known.
     Opening(Option<u64>),
-    /// With the connection that reads keys.
-    On(ConnectionId),
+    /// With that id.
+    On(u64),
 }
 
 impl TrackedKeys {
     pub fn is_empty(&self) -> bool {
         self.keys.is_empty()
+    }
+
+    /// The server's id for its listener, while tracking is on.
+    pub fn listener_of(&self, server: ServerId) -> Option<u64> {
+        if let Stage::On(listener) = self.trackers.get(&server.0)?.stage { Some(listener) } else { None }
+    }
+
+    pub fn is_off(&self, server: ServerId) -> bool {
+        self.trackers.get(&server.0).is_none_or(|tracker| tracker.stage == Stage::Off)
     }
 
     pub fn due_count(&self) -> usize {

@@ -1,24 +1,27 @@
 //! Key tracking, by which a server says that a held key has changed.
 //!
-//! Each server that has tracked keys gets two connections. One subscribes to the server's invalidations, and the other
-//! reads keys with `CLIENT TRACKING` redirected to the first. A server reports one change for each read, and every
-//! renewal is a change, so a key that has changed is read again. The same read shows whether the hold is still there, so
+//! Each server that has tracked keys gets a connection that subscribes to its invalidations. The keys are read and renewed
+//! in a lane of their own, whose connections have `CLIENT TRACKING` redirected to that listener. A server reports one
+//! change for each read, so a key that has changed is read again. The same read shows whether the hold is still there, so
 //! the engine hears only of a field that is missing.
 //!
+//! A renewal is a change too. But `NOLOOP` keeps a connection's own changes from being reported, and the script ends
+//! by reading the key, so a renewal costs no message and no second read.
+//!
 //! ```text
-//! Off --a key is due--> Opening --CLIENT ID, SUBSCRIBE, CLIENT TRACKING--> On
+//! Off --a key is due--> Opening --CLIENT ID, SUBSCRIBE-------------------> On
 //!  ^-------------------a refusal, a broken connection, or no key left------+
 //! ```
 
 use std::time::Duration;
 
-use super::connection::{Awaited, Purpose};
+use super::connection::{Awaited, Connection, Purpose, State};
 use super::driver::{ConnectionId, Driver, Value};
 use super::errors::Refusal;
 use super::state::{News, Router};
 use super::topology::ServerId;
 use super::tracked::Stage;
-use crate::{Failure, TrackedField};
+use crate::{Failure, Lane, TrackedField, TrackingId};
 
 const CHANNEL: &str = "__redis__:invalidate";
 /// A key is read at most once in this time, however often it changes.
@@ -95,7 +98,14 @@ impl<D: Driver> Router<D> {
     fn reader_of(&mut self, server: ServerId) -> Option<ConnectionId> {
         let tracker = self.tracked.trackers.entry(server.0).or_default();
         match tracker.stage {
-            Stage::On(reader) => return Some(reader),
+            Stage::On(_) => {
+                // The one that renewals take, since their changes would be reported to any other.
+                let waits = self.wanted_acks(server) > 0;
+                let purpose =
+                    if waits { Purpose::Waits(Lane::Tracking) } else { Purpose::Scripts(Lane::Tracking) };
+                let id = self.find_or_open(server, purpose, None);
+                return self.redirect_tracking(id).then_some(id);
+            }
             Stage::Off if tracker.retry_at <= self.now => {
                 tracker.stage = Stage::Opening(None);
                 self.find_or_open(server, Purpose::Invalidations, None);
@@ -105,67 +115,92 @@ impl<D: Driver> Router<D> {
         None
     }
 
-    /// Sends the first command on either connection.
-    pub(super) fn on_tracking_opened(&mut self, id: ConnectionId) {
-        let Some(connection) = self.connections.get_mut(&id) else { return };
-        match self.tracked.trackers.get(&connection.server.0).map(|tracker| tracker.stage) {
-            Some(Stage::Opening(Some(listener))) => {
-                self.driver.send(
-                    id,
-                    &["CLIENT", "TRACKING", "ON", "REDIRECT", itoa::Buffer::new().format(listener)],
-                );
-            }
-            _ => self.driver.send(id, &["CLIENT", "ID"]),
+    /// Has the keys that an open connection of the tracking lane reads reported to the listener. Says whether they are.
+    pub(super) fn redirect_tracking(&mut self, id: ConnectionId) -> bool {
+        let is_ready = |each: &&mut Connection| each.purpose.is_tracking() && each.state == State::Open;
+        let Some(connection) = self.connections.get_mut(&id).filter(is_ready) else { return false };
+        let Some(listener) = self.tracked.listener_of(connection.server) else { return false };
+        if connection.redirect.replace(listener) != Some(listener) {
+            let mut digits = itoa::Buffer::new();
+            self.driver
+                .send(id, &["CLIENT", "TRACKING", "ON", "REDIRECT", digits.format(listener), "NOLOOP"]);
+            connection.expect(Awaited::Tracking, self.now);
         }
-        connection.expect(Awaited::Tracking, self.now);
+        true
     }
 
-    /// Takes a reply or a message on either connection.
-    pub(super) fn on_tracking_value(&mut self, id: ConnectionId, server: ServerId, value: &Value) {
+    pub(super) fn on_tracking_opened(&mut self, id: ConnectionId) {
+        match self.connections.get_mut(&id) {
+            Some(connection) if connection.purpose == Purpose::Invalidations => {
+                self.driver.send(id, &["CLIENT", "ID"]);
+                connection.expect(Awaited::Tracking, self.now);
+            }
+            _ => self.read_keys_now(),
+        }
+    }
+
+    fn read_keys_now(&mut self) {
+        self.tracked.next_round = self.now;
+        self.look_for_next_round();
+    }
+
+    /// Takes a reply or a message on the listener.
+    pub(super) fn on_invalidations_value(&mut self, id: ConnectionId, server: ServerId, value: &Value) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         if let Some(error) = value.error().filter(|error| Refusal::of(error).is_about_connection()) {
             return self.break_off_for(id, server, error);
         }
-        let is_listener = connection.purpose == Purpose::Invalidations;
-        if let Some([kind, _, keys]) = value.list().filter(|_| is_listener)
+        if let Some([kind, _, keys]) = value.list()
             && kind.text() != Some("subscribe")
         {
             return self.on_invalidation(server, keys);
         }
         let tracker = self.tracked.trackers.entry(server.0).or_default();
         match (connection.awaited.pop_front(), tracker.stage) {
-            (Some(Awaited::Fields(key, fields)), _) => {
-                for (index, &field) in fields.iter().enumerate() {
-                    if self.tracked.is_missing(&key, field, value.list().and_then(|values| values.get(index)))
-                    {
-                        self.news.push_back(News::FieldMissing(field));
-                    }
-                }
-                // A read that is refused or redirected tracks nothing. The pause keeps that from becoming a loop.
-                if value.error().is_some() {
-                    self.tracked.make_due(&key);
-                    self.tracked.next_round = self.now + ROUND * 5;
-                    self.look_for_next_round();
-                }
-            }
-            (Some(Awaited::Tracking), _) if value.error().is_some() => {
-                tracker.failures = MOST_FAILURES;
-                self.remove(id, &Failure::unanswered("key tracking is refused"));
-            }
+            (Some(Awaited::Tracking), _) if value.error().is_some() => self.on_tracking_refused(server),
             (Some(Awaited::Tracking), Stage::Opening(None)) => {
                 tracker.stage = Stage::Opening(Some(value.number().unwrap_or_default()));
                 self.driver.send(id, &["SUBSCRIBE", CHANNEL]);
                 connection.expect(Awaited::Tracking, self.now);
             }
-            (Some(Awaited::Tracking), _) if is_listener => {
-                _ = self.find_or_open(server, Purpose::TrackedReads, None)
-            }
-            (Some(Awaited::Tracking), _) => {
-                (tracker.stage, tracker.failures) = (Stage::On(id), 0);
-                self.tracked.next_round = self.now;
-                self.look_for_next_round();
+            (Some(Awaited::Tracking), Stage::Opening(Some(listener))) => {
+                tracker.stage = Stage::On(listener);
+                self.read_keys_now();
             }
             _ => {}
+        }
+    }
+
+    /// Takes the reply to `CLIENT TRACKING`.
+    pub(super) fn on_tracking_begun(&mut self, server: ServerId, value: &Value) {
+        match value.error().map(Refusal::of) {
+            None => self.tracked.trackers.entry(server.0).or_default().failures = 0,
+            // The listener may have gone meanwhile, and the refusal be about that.
+            Some(_) if self.tracked.listener_of(server).is_none() => {}
+            Some(refusal) if refusal.is_about_connection() => {
+                self.end_tracking(server, &self.silence(server))
+            }
+            Some(_) => self.on_tracking_refused(server),
+        }
+    }
+
+    fn on_tracking_refused(&mut self, server: ServerId) {
+        self.tracked.trackers.entry(server.0).or_default().failures = MOST_FAILURES;
+        self.end_tracking(server, &Failure::unanswered("key tracking is refused"));
+    }
+
+    /// Takes the reply to the read of a key.
+    pub(super) fn on_fields(&mut self, key: &str, fields: &[TrackingId], value: &Value) {
+        for (index, &field) in fields.iter().enumerate() {
+            if self.tracked.is_missing(key, field, value.list().and_then(|values| values.get(index))) {
+                self.news.push_back(News::FieldMissing(field));
+            }
+        }
+        // A read that is refused or redirected tracks nothing. The pause keeps that from becoming a loop.
+        if value.error().is_some() {
+            self.tracked.make_due(key);
+            self.tracked.next_round = self.now + ROUND * 5;
+            self.look_for_next_round();
         }
     }
 
@@ -181,16 +216,15 @@ impl<D: Driver> Router<D> {
         self.look_for_next_round();
     }
 
-    /// Follows the end of either connection. One is of no use without the other.
+    /// Follows the end of any of the connections. Those of the lane may owe renewals, so they are closed once idle.
     pub(super) fn end_tracking(&mut self, server: ServerId, failure: &Failure) {
         let tracker = self.tracked.trackers.entry(server.0).or_default();
-        match std::mem::take(&mut tracker.stage) {
-            Stage::Off => return,
-            Stage::Opening(_) => tracker.failures = (tracker.failures + 1).min(MOST_FAILURES),
-            Stage::On(_) => {}
+        if std::mem::take(&mut tracker.stage) == Stage::Off {
+            return;
         }
         tracker.retry_at = self.now + ROUND * (1 << tracker.failures);
-        for id in self.connections_where(|each| each.server == server && each.purpose.is_tracking()) {
+        tracker.failures = (tracker.failures + 1).min(MOST_FAILURES);
+        if let Some(id) = self.find(server, Purpose::Invalidations, None) {
             self.remove(id, failure);
         }
         self.tracked.make_due_where(|_, tracked_by| tracked_by == server);

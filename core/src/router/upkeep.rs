@@ -6,6 +6,7 @@ use super::connection::{Awaited, Purpose, Question, State};
 use super::discovery::PAUSE;
 use super::driver::{ConnectionId, Driver, Role};
 use super::state::{News, Router};
+use super::witness::Witness;
 use crate::Instant;
 
 /// How often the upkeep runs while anything is owed. A primary that is silent for this long may have been replaced.
@@ -67,13 +68,18 @@ impl<D: Driver> Router<D> {
                 self.break_off(id, &self.silence(server));
             } else if is_suspect && self.topology.primaries().contains(&server) {
                 self.rediscover();
+                // A plain address may lead to a new primary by now, while its old connections stay open and silent.
+                if self.witness_for(server, false) == Witness::Redial {
+                    self.consult(server, Witness::Redial);
+                }
             }
             return;
         }
         let limit = match purpose {
             _ if is_own => keep_alive.map_or(CALLER_LINGER, |interval| interval / 2),
             Purpose::Listener if !self.channels.is_empty() => keep_alive.unwrap_or(LONGEST_QUIET) / 2,
-            Purpose::Invalidations | Purpose::TrackedReads => keep_alive.unwrap_or(LONGEST_QUIET) / 2,
+            _ if purpose.is_tracking() && self.tracked.is_off(server) => Duration::ZERO,
+            _ if purpose.is_tracking() => keep_alive.unwrap_or(LONGEST_QUIET) / 2,
             _ => match keep_alive {
                 Some(interval) => interval / 2,
                 None => return,
@@ -84,7 +90,7 @@ impl<D: Driver> Router<D> {
             return self.look_within(left);
         }
         // Nobody may be reading a caller's connection, so a ping could not keep it.
-        if is_own {
+        if is_own || limit.is_zero() {
             return self.remove(id, &self.silence(server));
         }
         let state = &self.servers[server];

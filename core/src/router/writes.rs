@@ -44,7 +44,7 @@ impl<D: Driver> Router<D> {
         count >= self.expected_acks(server) && (self.config.replicas.is_some() || is_count_fresh())
     }
 
-    fn wanted_acks(&self, server: ServerId) -> u32 {
+    pub(super) fn wanted_acks(&self, server: ServerId) -> u32 {
         let available = self.servers[server].replicas.available();
         self.config.replicas.unwrap_or_else(|| available.min(self.expected_acks(server)))
     }

@@ -4,7 +4,6 @@ use watchlock_core::{Error, Kind, LossReason, Outcome, Request, slot_of};
 use watchlock_model::{Reply, SlotState, Value};
 
 use super::jobs::{Job, PERMITS, Primitive, State};
-use super::plan::Layout;
 use super::{Event, SECOND, World};
 use crate::{Checked, Time};
 
@@ -89,11 +88,7 @@ impl World<'_> {
 
     pub(super) fn check_loss(&mut self, job: usize, error: &Error) -> Checked {
         self.tally.count("router: holds lost");
-        // A client that has been shown no replica sends no `WAIT`, and so believes a primary that has just become one.
-        let is_unaware =
-            self.plan.layout == Layout::Address && !self.clients[self.jobs[job].client].has_seen_replica;
-        let may_be_lost =
-            !self.plan.is_routine && (is_unaware || error.loss_reason() == Some(LossReason::Expired));
+        let may_be_lost = !self.plan.is_routine && error.loss_reason() == Some(LossReason::Expired);
         require_of!(self, self.jobs[job].name, may_be_lost, LiveHolderKeepsIt, "job {job}: {error}");
         Ok(())
     }

@@ -64,7 +64,7 @@ impl Command {
             },
             ["PING"] => Self::Ping,
             ["CLIENT", "ID"] => Self::ClientId,
-            ["CLIENT", "TRACKING", "ON", "REDIRECT", id] => Self::Track(id.parse().expect("an id")),
+            ["CLIENT", "TRACKING", "ON", "REDIRECT", id, "NOLOOP"] => Self::Track(id.parse().expect("an id")),
             ["HMGET", ..] => Self::Read(words.iter().map(|&word| word.into()).collect()),
             ["ASKING"] => Self::Asking,
             ["INFO", "replication"] => Self::InfoReplication,

@@ -185,7 +185,9 @@ impl World<'_> {
     fn read_tracked(&mut self, index: usize, words: &[String]) -> Value {
         self.tally.count("router: tracked keys read");
         let connection = &mut self.connections[index];
-        connection.tracking.as_mut().expect("tracking is on before any read").1.push(words[1].clone());
+        if let Some((_, keys)) = &mut connection.tracking {
+            keys.push(words[1].clone());
+        }
         let (node, words) =
             (&mut self.nodes[connection.host], words.iter().map(String::as_str).collect::<Vec<_>>());
         let Ok(watchlock_model::Value::List(fields)) = node.data.server.call(node.clock(self.now), &words)
@@ -197,7 +199,7 @@ impl World<'_> {
         Value::List(fields.into_iter().map(convert).collect())
     }
 
-    /// Reports a change once for each read.
+    /// Reports a change once for each read, even to the connection that made it, as Redis 6.2 does for a script.
     fn invalidate(&mut self, host: Host, key: &str) {
         for index in 0..self.connections.len() {
             let connection = &mut self.connections[index];
