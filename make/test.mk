@@ -8,7 +8,7 @@ CRATES := --workspace $(addprefix --exclude watchlock-,python node wasm wasm-htt
 .PHONY: build-rust test-rust test-core-is-pure test-harness lint-rust lint-scripts
 
 build-rust:
-	cargo build --locked $(CRATES)
+	cargo build --locked $(CRATES) $(CARGO_ARGS)
 
 test-rust: redis
 	cargo test --locked $(CRATES)

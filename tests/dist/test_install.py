@@ -1,4 +1,7 @@
-"""Each way to install, in an empty folder outside the checkout, runs the README's example."""
+"""Each way to install, in an empty folder outside the checkout, runs the README's example.
+
+Its TypeScript has no annotations, so Node runs that as it is.
+"""
 
 import os
 import re
@@ -99,7 +102,7 @@ def test_pip(folder, source):
 def test_npm(folder, source):
     folder.run("npm init --yes && npm install ioredis")
     folder.run(readme_command("npm") if source == "git" else f"npm install {package(source)}")
-    assert folder.takes_a_lock("node example.mjs", "example.mjs", blocks(README, "js")[0].code)
+    assert folder.takes_a_lock("node example.mjs", "example.mjs", blocks(README, "ts")[0].code)
     assert folder.takes_a_lock("node wasm.mjs", "wasm.mjs", WASM_EXAMPLE)
 
 
@@ -107,7 +110,7 @@ def test_npm(folder, source):
 def test_beside_old_redis_clients(folder, install):
     folder.run(f"npm init --yes && {install} redis@4 ioredis@4")
     folder.run(f"{install} {package('*.tgz')}")
-    assert folder.takes_a_lock("node example.mjs", "example.mjs", blocks(README, "js")[0].code)
+    assert folder.takes_a_lock("node example.mjs", "example.mjs", blocks(README, "ts")[0].code)
     assert folder.takes_a_lock("node old.mjs", "old.mjs", OLD_CLIENTS_EXAMPLE)
 
 

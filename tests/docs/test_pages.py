@@ -1,76 +1,45 @@
-"""Every example in the README and the manual runs, and every link leads somewhere."""
+"""What the pages refer to is there."""
 
-import json
-import os
 import re
-import subprocess
-import sys
 
 import pytest
 
-from harness import RedisServer
-from harness.pages import EXAMPLE_URL, PAGES, ROOT, blocks, rust_program
+from harness.pages import PAGES, ROOT, anchors, blocks, links, prose
+
+README = ROOT / "README.md"
+LANGUAGES = ("python", "ts", "rust")
+SOURCES = ("core/src/**/*.rs", "runtime/src/**/*.rs", "bindings-node/src/**/*.ts")
+OTHERS = [ROOT / name for name in ("CONTRIBUTING.md", "CHANGELOG.md", "bench/README.md")]
 
 
-def examples(language):
-    found = [block for page in PAGES for block in blocks(page, language)]
-    assert found
-    return pytest.mark.parametrize("block", found, ids=lambda block: block.name)
+@pytest.mark.parametrize("page", [*PAGES, *OTHERS], ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_to_files_and_headings(page):
+    broken = [
+        f"{path.name}#{anchor}"
+        for path, anchor in links(page)
+        if not path.exists() or (anchor and anchor not in anchors(path))
+    ]
+    assert not broken, broken
 
 
-@pytest.fixture
-def url():
-    with RedisServer() as server:
-        yield server.url
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES) - {path for path, _ in links(README)} == {README}
 
 
-def run(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+def test_programs_that_are_copied_match_their_files():
+    found = [block for page in PAGES for kind in LANGUAGES for block in blocks(page, kind)]
+    copies = [block for block in found if block.original]
+    assert copies
+    for block in copies:
+        assert block.code == block.original.read_text(), block.name
 
 
-@examples("python")
-def test_python(block, url, tmp_path):
-    program = tmp_path / "example.py"
-    program.write_text(block.code.replace(EXAMPLE_URL, url))
-    run(sys.executable, program)
-
-
-@examples("js")
-def test_javascript(block, url):
-    # From the top folder, where "watchlock" names this package.
-    run("node", "--input-type=module", input=block.code.replace(EXAMPLE_URL, url), cwd=ROOT)
-
-
-@examples("bash")
-def test_shell(block, url):
-    path = f"{ROOT / 'target/debug'}:{os.environ['PATH']}"
-    environment = {**os.environ, "PATH": path, "WATCHLOCK_URL": url}
-    run("bash", "-e", "-c", block.code.replace(EXAMPLE_URL, url), env=environment)
-
-
-@pytest.fixture(scope="session")
-def rust_libraries():
-    """The rustc options that link the crate, axum and Tokio."""
-    build = ["cargo", "build", "--locked", "--package=watchlock", "--features=memory,tower"]
-    options = []
-    for message in map(json.loads, run(*build, "--message-format=json", cwd=ROOT).splitlines()):
-        options += [f"-L{path}" for path in message.get("linked_paths", [])]
-        if (name := message.get("target", {}).get("name")) in ("watchlock", "axum", "tokio"):
-            options.append(f"--extern={name}={message['filenames'][0]}")
-    return options
-
-
-@examples("rust")
-def test_rust(block, url, tmp_path, rust_libraries):
-    program, source = tmp_path / "example", rust_program(block.code.replace(EXAMPLE_URL, url))
-    options = ["--edition=2024", f"-Ldependency={ROOT / 'target/debug/deps'}", *rust_libraries]
-    run("rustc", "-", *options, "-o", program, input=source)
-    run(program)
-
-
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_troubleshooting_quotes_real_messages():
+    """Any code span of three words or more is a message, with "…" where the source has a field."""
+    section = prose(ROOT / "docs/guides/troubleshooting.md").split("## By error message")[1]
+    messages = [span for span in re.findall(r"`(.+?)`", section) if span.count(" ") >= 2]
+    files = [file for pattern in SOURCES for file in ROOT.glob(pattern)]
+    source = re.sub(r"(?m)^\s*//.*|\\\n\s*", "", "".join(file.read_text() for file in files))
+    source = re.sub(r"\$?\{[\w:?]*\}", "…", source)
+    assert messages
+    assert [message for message in messages if message not in source] == []

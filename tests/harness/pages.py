@@ -1,4 +1,4 @@
-"""The code blocks of the README and the manual."""
+"""The pages of the README and the manual, with their code blocks and links."""
 
 import re
 from dataclasses import dataclass
@@ -14,6 +14,10 @@ class Block:
     page: Path
     line: int
     code: str
+    output: str | None
+    """What the page says that it prints."""
+    original: Path | None
+    """The file that it is a copy of."""
 
     @property
     def name(self):
@@ -22,8 +26,29 @@ class Block:
 
 def blocks(page, language):
     text = page.read_text()
-    found = re.finditer(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
-    return [Block(page, text.count("\n", 0, each.start()) + 1, each[1]) for each in found]
+    found = []
+    for each in re.finditer(rf"(?ms)^(?:<!-- (\S+) -->\n)?```{language}\n(.*?)^```$", text):
+        after = re.split(rf"(?m)^(?:##|```{language}$)", text[each.end() :])[0]
+        output = re.search(r"(?s)prints:\n\n```text\n(.*?)```", after)
+        line = text.count("\n", 0, each.start(2))
+        found.append(Block(page, line, each[2], output and output[1], each[1] and ROOT / each[1]))
+    return found
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```$", "", page.read_text())
+
+
+def links(page):
+    """Each link within the project, as a path and an anchor that may be empty."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def anchors(page):
+    """The anchors that GitHub makes of the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def rust_program(code):
