@@ -24,7 +24,9 @@ export interface Driver {
 }
 
 export type Failure =
-  { code: "LOCK_LOST"; message: string; reason: LossReason } | { code: keyof typeof ERRORS; message: string };
+  | { code: "LOCK_LOST"; message: string; reason: LossReason }
+  | { code: "BUSY"; message: string; busy: ConstructorParameters<typeof Busy>[1] }
+  | { code: keyof typeof ERRORS; message: string };
 
 export type Granted = [id: number, attempt: number, tokens: [number, ...number[]]];
 
@@ -49,7 +51,6 @@ export type Message =
   | { type: "warning"; message: string };
 
 const ERRORS = {
-  BUSY: Busy,
   UNAVAILABLE: Unavailable,
   INVALID_ARGUMENT: InvalidArgument,
   CLOSED: Closed,
@@ -59,6 +60,7 @@ const ERRORS = {
 
 export function errorOf(failure: Failure): WatchlockError {
   if (failure.code === "LOCK_LOST") return new LockLost(failure.message, failure.reason);
+  if (failure.code === "BUSY") return new Busy(failure.message, failure.busy);
   return new ERRORS[failure.code](failure.message);
 }
 

@@ -1,4 +1,4 @@
-import type { LossReason } from "./types";
+import type { Holder, LossReason } from "./types";
 
 /** The base of every error that watchlock raises. */
 export abstract class WatchlockError extends Error {
@@ -7,10 +7,23 @@ export abstract class WatchlockError extends Error {
     "BUSY" | "LOCK_LOST" | "UNAVAILABLE" | "INVALID_ARGUMENT" | "CLOSED" | "MISMATCH" | "OUTCOME_UNKNOWN";
 }
 
-/** Somebody else held the lock for the whole wait. */
+/** The lock was held for the whole wait. */
 export class Busy extends WatchlockError {
   override readonly name = "Busy";
   readonly code = "BUSY";
+  /** The name or `once` key; of several names, the one that was busy. */
+  readonly lockName: string;
+  /** One of its holders when Redis last refused it, if that was a watchlock client. */
+  readonly holder: Holder | null;
+  /** How many milliseconds the call took. */
+  readonly waited: number;
+
+  constructor(message?: string, details?: Pick<Busy, "lockName" | "holder" | "waited">) {
+    super(message);
+    this.lockName = details?.lockName ?? "";
+    this.holder = details?.holder ?? null;
+    this.waited = details?.waited ?? 0;
+  }
 }
 
 /** The hold ended before it was released, so others may have got in. */

@@ -107,10 +107,11 @@ export type LockEvent =
   | { type: "unstored"; name: string; cause: string }
   | { type: "reconnected" };
 
-/** The process behind a hold. */
+/** The process behind a hold, and the label that it gave the lock. */
 export interface Holder {
   host: string;
   pid: number;
+  label: string | null;
 }
 
 /** One holder of a name. `holder` and `token` are null unless it is a watchlock client. */

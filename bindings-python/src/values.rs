@@ -23,11 +23,18 @@ pub fn record<'py>(py: Python<'py>, class: &str, fields: Bound<'py, PyDict>) -> 
 
 /// Only for code that Python has called.
 pub fn exception(error: Error) -> PyErr {
-    Python::attach(|py| {
-        let parts = (error.code(), error.message(), error.loss_reason().map(LossReason::as_str));
-        let made = py.import("watchlock._errors").and_then(|module| module.call_method1("from_code", parts));
-        made.map_or_else(|failure| failure, PyErr::from_value)
-    })
+    Python::attach(|py| exception_object(py, error).map_or_else(|failure| failure, PyErr::from_value))
+}
+
+fn exception_object(py: Python<'_>, error: Error) -> Value<'_> {
+    let parts = (error.code(), error.message(), error.loss_reason().map(LossReason::as_str));
+    let made = py.import("watchlock._errors")?.call_method1("from_code", parts)?;
+    if let Error::Busy(busy) = error {
+        made.setattr("name", busy.name)?;
+        made.setattr("holder", busy.holder.map(|it| holder(py, it)).transpose()?)?;
+        made.setattr("waited", busy.waited.as_secs_f64())?;
+    }
+    Ok(made)
 }
 
 pub fn forked() -> PyErr {
@@ -97,7 +104,7 @@ fn holder_status(py: Python<'_>, status: HolderStatus) -> Value<'_> {
 }
 
 fn holder(py: Python<'_>, holder: Holder) -> Value<'_> {
-    record!(py, "Holder", { host: holder.host, pid: holder.pid })
+    record!(py, "Holder", { host: holder.host, pid: holder.pid, label: holder.label })
 }
 
 fn seconds(time: Option<Duration>) -> Option<f64> {

@@ -17,7 +17,7 @@ def test_status_shows_the_holder_and_the_waiters(watchlock):
     watchlock.start("run", "job", "--", "true")
     watchlock.await_waiters("job", 1)
     status = watchlock.json("status", "job")
-    assert status["holder"] == {"host": socket.gethostname(), "pid": holder.pid}
+    assert status["holder"] == {"host": socket.gethostname(), "pid": holder.pid, "label": None}
     assert (status["kind"], status["hold_count"]) == ("lock", 1)
     assert 0 < status["age"] < 30
     assert 0 < status["time_left"] <= 30

@@ -38,8 +38,8 @@ pub use hold::Hold;
 pub use lock::{Lock, RwLock};
 pub use once::{NoRetry, Once, OnceResult, RetryOn};
 pub use watchlock_core::{
-    Cause, Error, Event, ForceOptions, Holder, HolderStatus, Leader, LockKind, LossReason, OnCrash, Stats,
-    Status, Unavailable,
+    Busy, Cause, Error, Event, ForceOptions, Holder, HolderStatus, Leader, LockKind, LossReason, OnCrash,
+    Stats, Status, Unavailable,
 };
 pub use watchlock_runtime::Credentials;
 #[cfg(feature = "memory")]

@@ -3,7 +3,8 @@
 --        ARGV[5] = the id of a write hold that this reader already has, if any.
 -- Replies: 'granted <token>', and after a hand-off ' 1 <the id of the next in line>';
 --          'handed', if a heartbeat finds that it is the caller's turn; 'other <occupant>';
---          or 'refused <ms until it is worth asking again, or -1> <a holder's id> <when the place ends>'.
+--          or 'refused <ms until it is worth asking again, or -1> <a holder's id> <when the place ends>', and from the
+--          next line on that holder.
 local ttl, writer = tonumber(ARGV[4]), ARGV[5]
 local claims = ttl > 0
 
@@ -47,7 +48,8 @@ end
 
 if place > 0 then join() end
 local left, blocker = primitive.blocker()
+local process = blocker and primitive.holder_of(blocker)
 if left == -2 or (pause and primitive.has_room(want)) then left = pause or 0 end
 -- Only the first in line needs to wake when a holder expires.
 if first and first ~= entry then left = -1 end
-return 'refused ' .. digits(left) .. ' ' .. (blocker or '') .. ' ' .. digits(now + place)
+return 'refused ' .. digits(left) .. ' ' .. (blocker or '') .. ' ' .. digits(now + place) .. '\n' .. (process or '')

@@ -1,11 +1,13 @@
 -- Extends the places of several waiters for one name, which is all that their heartbeats would have done. The one that
 -- is furthest ahead is left to ask alone, which finds out whether the name is free and serves the queue.
--- Takes: KEYS = queue, deadlines; ARGV = "<pid> <host>", the details, 0, then every waiter's owner id.
+-- Takes: KEYS = queue, deadlines; ARGV = the holder, the details, 0, every waiter's owner id, then every holder if
+--        they differ.
 -- Replies: a digit for each waiter, 1 if its place was extended, and ' refused -1  <when the places end>'.
 local place, want = ARGV[2]:match('^%d (%d+) (%S+) ')
 local entries, positions, foremost = {}, {}, math.huge
-for i = 1, #ARGV - 3 do
-  entries[i] = ARGV[3 + i] .. ' ' .. want .. ' ' .. ARGV[1]
+local count = (#ARGV - 3) / (ARGV[1] == '' and 2 or 1)
+for i = 1, count do
+  entries[i] = ARGV[3 + i] .. ' ' .. want .. ' ' .. (ARGV[3 + count + i] or ARGV[1])
   positions[i] = tonumber(redis.call('ZSCORE', KEYS[1], entries[i])) or false
   foremost = math.min(foremost, positions[i] or foremost)
 end

@@ -23,11 +23,13 @@ local function read_write_occupant()
 end
 
 local function plain_occupant(mode)
-  local fields, has_token, lock_owner, count = redis.call('HGETALL', key), false, nil, nil
+  local fields, has_token, lock_owner, count, process = redis.call('HGETALL', key), false, nil, nil, nil
   for i = 1, #fields, 2 do
     local field, value = fields[i], fields[i + 1]
     if field == 'watchlock:token' then
       has_token = true
+    elseif field == 'watchlock:holder' then
+      process = value
     elseif field ~= 'mode' and not field:find('^watchlock:') then
       if not is_owner_id(field) or not value:find('^%d+$') or (lock_owner and not mode) then return 'hash' end
       -- There are two only if a release with a minimum hold was cut short. The first is the one that will repeat it.
@@ -40,11 +42,11 @@ local function plain_occupant(mode)
   end
   -- Redisson's lock always has a TTL, which tells it from a hash of counters.
   if not has_token and redis.call('PTTL', key) == -1 then return 'hash' end
-  return 'lock', lock_owner, count
+  return 'lock', lock_owner, count, process
 end
 
 -- What the key holds: nil, 'lock', 'rw', 'semaphore', 'foreign' for a string, which is how other libraries hold a lock,
--- or else its Redis type. For 'lock' it also gives the owner and the hold count.
+-- or else its Redis type. For 'lock' it also gives the owner, the hold count and the holder.
 local function occupant()
   local held_type = redis.call('TYPE', key).ok
   if held_type == 'none' then return nil end

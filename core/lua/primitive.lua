@@ -7,6 +7,7 @@
 --   add(id, want, holder, token, ttl), remove(id), clear()
 --   set_ttl(id, want, ttl), ttl_of(id), set_count(id, want, count)
 --   blocker()                         the ms until a holder expires (-1: never; -2: there is none), and its id
+--   holder_of(id)                     the process and label of the holder that `blocker` gave
 --   holders()                         a list of { id, want, count, token, ttl, holder }
 --   describe()                        the kind and the permits, for `status`
 --   notify_redisson()                 tells Redisson's waiters of a release, and gives how many clients listened

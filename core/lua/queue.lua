@@ -26,11 +26,12 @@ local function pause_left()
   return pause_end and pause_end - now
 end
 
--- Puts the caller at the back of the queue, or extends the place that it has.
+-- Puts the caller at the back of the queue, or extends the place that it has. Its score is the time in µs, and a half:
+-- that tells it from a score of version 0.1.0, which only counts on from the last.
 local function join()
   if not redis.call('ZSCORE', queue_key, entry) then
     local last = redis.call('ZRANGE', queue_key, -1, -1, 'WITHSCORES')[2]
-    redis.call('ZADD', queue_key, digits((last or 0) + 1), entry)
+    redis.call('ZADD', queue_key, digits(math.max(math.floor(last or 0) + 1, now_us)) .. '.5', entry)
   end
   redis.call('ZADD', deadlines_key, digits(now + place), entry)
   keep_for(queue_key, place)

@@ -1,11 +1,14 @@
 use std::fmt;
+use std::time::Duration;
+
+use crate::Holder;
 
 /// Why a call failed. Every variant carries a message that names the lock or the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
-    /// Somebody else held the lock for the whole wait.
-    Busy(String),
+    /// The lock was held for the whole wait.
+    Busy(Box<Busy>),
     /// The hold ended before it was released, so others may have got in.
     LockLost(LossReason, String),
     /// Redis did not answer in time, or refused the client.
@@ -49,7 +52,7 @@ impl Error {
 
     fn parts(&self) -> (&'static str, &str) {
         match self {
-            Self::Busy(message) => ("BUSY", message),
+            Self::Busy(busy) => ("BUSY", &busy.message),
             Self::LockLost(_, message) => ("LOCK_LOST", message),
             Self::Unavailable(Unavailable { message, .. }) => ("UNAVAILABLE", message),
             Self::InvalidArgument(message) => ("INVALID_ARGUMENT", message),
@@ -94,6 +97,26 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// The fields of [`Error::Busy`]. It prints as its message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Busy {
+    /// The name or `once` key; of several names, the one that was busy.
+    pub name: String,
+    /// One of its holders when Redis last refused it, if that was a watchlock client.
+    pub holder: Option<Holder>,
+    /// How long the call took.
+    pub waited: Duration,
+    /// All of that in words, with control characters escaped.
+    pub message: String,
+}
+
+impl fmt::Display for Busy {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
 
 /// The fields of [`Error::Unavailable`]. It prints as its message.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -19,9 +19,8 @@ impl Leader {
     /// Reads the reply of `election/leader.lua`, when that names a leader.
     pub(crate) fn parse(reply: &str) -> Option<Self> {
         let (line, value) = reply.strip_prefix("leader ")?.split_once('\n')?;
-        let mut words = line.splitn(3, ' ');
-        let (token, pid) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
-        Some(Self { value: value.into(), token, holder: Holder { host: words.next()?.into(), pid } })
+        let (token, holder) = line.split_once(' ')?;
+        Some(Self { value: value.into(), token: token.parse().ok()?, holder: Holder::parse(holder)? })
     }
 }
 

@@ -7,6 +7,7 @@
 mod command;
 mod engine;
 mod error;
+mod holder;
 #[cfg(feature = "idempotency")]
 pub mod idempotency;
 mod keys;
@@ -27,7 +28,8 @@ mod transport;
 
 pub use command::{Command, Context, Ending, ForceOptions, Id};
 pub use engine::{Engine, Identity};
-pub use error::{Cause, Error, LossReason, Unavailable};
+pub use error::{Busy, Cause, Error, LossReason, Unavailable};
+pub use holder::Holder;
 pub use keys::{MAX_NAME_BYTES, slot_of};
 pub use leader::{Leader, Seen};
 pub use notice::{Event, Held, Notice, Outcome, Stats};
@@ -37,7 +39,7 @@ pub use options::{
     duration_from_millis,
 };
 pub use script::Script;
-pub use status::{Holder, HolderStatus, LockKind, Status};
+pub use status::{HolderStatus, LockKind, Status};
 pub use suggestion::nearest;
 pub use time::Instant;
 pub use transport::{Ack, Failure, Lane, Reply, Request, RequestId, TrackedField, TrackingId, Transport};

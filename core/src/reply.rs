@@ -21,6 +21,8 @@ pub(crate) enum Verdict<'a> {
         /// Until a holder expires. Only the first in line is told.
         time_left: Option<Duration>,
         blocker: &'a str,
+        /// The blocker's process and label, or empty. `None` if the script did not look at the name.
+        holder: Option<&'a str>,
         /// When the caller's place in the queue ends, on the server's clock.
         place_ends: Option<u64>,
     },
@@ -41,8 +43,15 @@ impl<'a> Verdict<'a> {
             }
             "handed" => Self::Handed,
             "refused" => {
+                let (second, holder) =
+                    second.split_once('\n').map_or((second, None), |it| (it.0, Some(it.1)));
                 let (blocker, place_ends) = second.split_once(' ').unwrap_or((second, ""));
-                Self::Refused { time_left: parse_ttl(first), blocker, place_ends: place_ends.parse().ok() }
+                Self::Refused {
+                    time_left: parse_ttl(first),
+                    blocker,
+                    holder,
+                    place_ends: place_ends.parse().ok(),
+                }
             }
             "gone" => Self::Failed(Error::LockLost(
                 LossReason::Removed,

@@ -127,6 +127,7 @@ pub(crate) static ACQUIRE_MANY: Sharing = Sharing {
     script: script!("lock acquire-many": "short", "lock/acquire_many"),
     keys: &[0, 2, 3],
     is_for_one_name: false,
+    needs_holders: true,
     limit: 128,
 };
 
@@ -134,6 +135,7 @@ pub(crate) static RELEASE_MANY: Sharing = Sharing {
     script: script!("lock release-many": "short", "lock/release_many"),
     keys: &[0, 2],
     is_for_one_name: false,
+    needs_holders: false,
     limit: 128,
 };
 
@@ -141,6 +143,7 @@ pub(crate) static LOCK_HEARTBEATS: Sharing = Sharing {
     script: script!("lock heartbeats": "heartbeats"),
     keys: &[1, 2],
     is_for_one_name: true,
+    needs_holders: true,
     limit: 512,
 };
 
@@ -148,6 +151,7 @@ pub(crate) static SHARED_HEARTBEATS: Sharing = Sharing {
     script: script!("shared heartbeats": "heartbeats"),
     keys: &[3, 4],
     is_for_one_name: true,
+    needs_holders: true,
     limit: 512,
 };
 
@@ -155,6 +159,7 @@ pub(crate) static ASK_ONCE_MANY: Sharing = Sharing {
     script: script!("once ask-many": "once/ask_many"),
     keys: &[0],
     is_for_one_name: true,
+    needs_holders: false,
     limit: 4096,
 };
 

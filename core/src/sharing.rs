@@ -5,7 +5,7 @@
 
 use crate::{Request, Script};
 
-/// How requests of one kind share a script. They may differ only in their keys and their first argument.
+/// How requests of one kind share a script. They may differ only in their keys, their owner and their holder.
 #[derive(Debug)]
 pub(crate) struct Sharing {
     pub script: Script,
@@ -13,13 +13,16 @@ pub(crate) struct Sharing {
     pub keys: &'static [usize],
     /// Whether the requests have to be about one name, whose keys are then given once.
     pub is_for_one_name: bool,
+    /// Whether the script needs each request's own holder, which has its label.
+    pub needs_holders: bool,
     /// How many may share it, so that it never blocks Redis for long.
     pub limit: usize,
 }
 
 impl Sharing {
     /// The script's keys are each of `keys` for every request in turn. Its arguments are those that the requests have
-    /// in common, and then the first of each.
+    /// in common, and then the owner of each. Where it needs holders that differ, the common one is empty, and the
+    /// holder of each comes last.
     pub fn combine<'a>(
         &'static self,
         requests: impl Iterator<Item = &'a Request> + Clone,
@@ -31,11 +34,18 @@ impl Sharing {
                 shared.push_key(&[request.word(index)]);
             }
         }
-        for argument in first.words().skip(first.key_count() + 1) {
+        let holders = requests.clone().map(|request| request.word(request.key_count() + 1));
+        let holder = first.word(first.key_count() + 1);
+        let lists_holders = self.needs_holders && holders.clone().any(|other| other != holder);
+        shared.push(if lists_holders { "" } else { holder });
+        for argument in first.words().skip(first.key_count() + 2) {
             shared.push(argument);
         }
         for request in requests {
             shared.push(request.word(request.key_count()));
+        }
+        if lists_holders {
+            holders.for_each(|holder| _ = shared.push(holder));
         }
         Some(shared)
     }

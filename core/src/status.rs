@@ -1,5 +1,8 @@
 use std::time::Duration;
 
+use crate::Holder;
+use crate::holder::{LABEL_CELL, LABEL_LINE};
+
 /// The state of a name at one moment. It may have changed by the time it is read. In serde, durations are seconds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -59,16 +62,6 @@ impl LockKind {
     }
 }
 
-/// The process behind a hold.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct Holder {
-    /// Its host name.
-    pub host: String,
-    /// Its process id.
-    pub pid: u32,
-}
-
 /// One holder of a name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -93,6 +86,7 @@ impl Status {
     pub(crate) fn parse(reply: &str) -> Option<Self> {
         use LockKind::{Foreign, Lock, Read, Semaphore, Write};
 
+        let reply = reply.replace(LABEL_LINE, LABEL_CELL);
         let mut lines = reply.lines();
         let mut words = lines.next()?.split(' ');
         let label = words.next()?;
@@ -122,16 +116,13 @@ impl Status {
 
 impl HolderStatus {
     fn parse(line: &str) -> Option<Self> {
-        let mut words = line.splitn(6, ' ');
+        let mut words = line.splitn(5, ' ');
         Some(Self {
             id: words.next()?.into(),
             count: words.next()?.parse().ok()?,
             token: words.next()?.parse().ok(),
             time_left: parse_ttl(words.next()?),
-            holder: words.next().zip(words.next()).and_then(|(pid, host)| {
-                let (pid, host) = (pid.parse().ok()?, host.into());
-                Some(Holder { host, pid })
-            }),
+            holder: words.next().and_then(Holder::parse),
         })
     }
 }

@@ -186,9 +186,9 @@ impl Request {
         &self.words[start as usize..self.ends[index] as usize]
     }
 
-    /// All the arguments but the first, between NULs.
+    /// All the arguments but the owner and the holder, between NULs.
     pub(crate) fn later_arguments(&self) -> &str {
-        &self.words[self.ends[self.key_count] as usize..]
+        &self.words[self.ends[self.key_count + 1] as usize..]
     }
 
     /// How many of the [`words`](Self::words) are keys.

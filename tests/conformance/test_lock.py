@@ -86,7 +86,11 @@ def test_status_describes_the_holder_and_the_queue(connect, name):
 def test_status_names_the_holders_process(connect, worker, name):
     lock = connect().lock(name)
     lock.acquire()
-    assert lock.status()["holder"] == {"host": socket.gethostname(), "pid": worker.pid}
+    assert lock.status()["holder"] == {
+        "host": socket.gethostname(),
+        "pid": worker.pid,
+        "label": None,
+    }
 
 
 @single_process

@@ -36,9 +36,9 @@ class RemoteError(Exception):
     """An error raised in a worker. Besides watchlock's codes there are CANCELLED, BODY (the
     scope's own exception), EXITED (the process is gone) and UNEXPECTED."""
 
-    def __init__(self, code, message, reason=None):
+    def __init__(self, code, message, reason=None, busy=None):
         super().__init__(f"{code}: {message}")
-        self.code, self.message, self.reason = code, message, reason
+        self.code, self.message, self.reason, self.busy = code, message, reason, busy
 
 
 @contextlib.contextmanager

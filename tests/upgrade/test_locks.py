@@ -11,7 +11,9 @@ each_primitive = pytest.mark.parametrize("kind", PRIMITIVES)
 
 def lasting_facts(lock):
     status = lock.status()
-    return {key: status[key] for key in status.keys() - {"age", "time_left", "holders"}}
+    facts = ("locked", "kind", "hold_count", "token", "waiters", "permits")
+    process = {key: status["holder"][key] for key in ("host", "pid")}
+    return {"holder": process, **{key: status[key] for key in facts}}
 
 
 @each_primitive

@@ -54,11 +54,15 @@ function report(value, key) {
   if (value && typeof value === "object") {
     return Object.fromEntries(Object.entries(value).map(([k, v]) => [snakeCase(k), report(v, k)]));
   }
-  return value !== null && ["timeLeft", "age"].includes(key) ? value / 1000 : value;
+  return value !== null && ["timeLeft", "age", "waited"].includes(key) ? value / 1000 : value;
 }
 
 function describeError(error, signal) {
   const message = String(error?.message);
+  if (error instanceof WatchlockError && error.code === "BUSY") {
+    const busy = { name: error.lockName, holder: error.holder, waited: error.waited / 1000 };
+    return { code: error.code, message, busy };
+  }
   if (error instanceof WatchlockError) return { code: error.code, message, reason: error.reason };
   if (signal.aborted && error === signal.reason) return { code: "CANCELLED", message };
   return { code: error instanceof BodyError ? "BODY" : "UNEXPECTED", message: `${error?.stack}` };

@@ -48,6 +48,9 @@ def to_json(value):
 
 
 def describe_error(error):
+    if isinstance(error, watchlock.Busy):
+        busy = {"name": error.name, "holder": error.holder, "waited": error.waited}
+        return {"code": error.code, "message": str(error), "busy": busy}
     if isinstance(error, watchlock.WatchlockError):
         return {"code": error.code, "message": str(error), "reason": getattr(error, "reason", None)}
     if isinstance(error, (KeyboardInterrupt, asyncio.CancelledError)):

@@ -142,12 +142,29 @@ struct Failure {
     code: &'static str,
     message: String,
     reason: Option<&'static str>,
+    busy: Option<Box<BusyReport>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct BusyReport {
+    lock_name: String,
+    holder: Option<Process>,
+    waited: f64,
 }
 
 impl From<&Error> for Failure {
     fn from(error: &Error) -> Self {
         let reason = error.loss_reason().map(LossReason::as_str);
-        Self { code: error.code(), message: error.message().into(), reason }
+        let busy = match error {
+            Error::Busy(busy) => Some(Box::new(BusyReport {
+                lock_name: busy.name.clone(),
+                holder: busy.holder.clone().map(Process::from),
+                waited: millis(busy.waited),
+            })),
+            _ => None,
+        };
+        Self { code: error.code(), message: error.message().into(), reason, busy }
     }
 }
 
@@ -186,11 +203,12 @@ struct LeaderReport {
 struct Process {
     host: String,
     pid: u32,
+    label: Option<String>,
 }
 
 impl From<Holder> for Process {
-    fn from(Holder { host, pid }: Holder) -> Self {
-        Self { host, pid }
+    fn from(Holder { host, pid, label }: Holder) -> Self {
+        Self { host, pid, label }
     }
 }
 

@@ -1,6 +1,9 @@
 """One class for each outcome that a caller treats differently."""
 
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+if TYPE_CHECKING:
+    from ._records import Holder
 
 LossReason = Literal["expired", "lease", "max_hold", "removed", "closed", "released"]
 
@@ -12,9 +15,16 @@ class WatchlockError(Exception):
 
 
 class Busy(WatchlockError):
-    """Somebody else held the lock for the whole wait."""
+    """The lock was held for the whole wait."""
 
     code = "BUSY"
+
+    name: str = ""
+    """The name or `once` key; of several names, the one that was busy."""
+    holder: "Holder | None" = None
+    """One of its holders when Redis last refused it, if that was a watchlock client."""
+    waited: float = 0.0
+    """How many seconds the call took."""
 
 
 class LockLost(WatchlockError):

@@ -10,10 +10,11 @@ T_co = TypeVar("T_co", covariant=True)
 
 @dataclass(frozen=True, slots=True)
 class Holder:
-    """The process behind a hold."""
+    """The process behind a hold, and the label that it gave the lock."""
 
     host: str
     pid: int
+    label: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

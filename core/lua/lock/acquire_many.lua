@@ -1,8 +1,8 @@
 -- `lock/acquire_idle` for several names at once.
 -- Takes: `short`; KEYS = every name's key, then its deadlines, then its token record;
---        ARGV = "<pid> <host>", the details, the lease in ms, then every name's owner id.
+--        ARGV = the holder, the details, the lease in ms, every name's owner id, then every holder if they differ.
 -- Replies: a digit for each name, 1 if it was taken, and ' granted <token>'.
-local count, holder, ttl = #KEYS / 3, ARGV[1], ARGV[3]
+local count, ttl = #KEYS / 3, ARGV[3]
 local are_all_idle = call('EXISTS', unpack(KEYS, 1, 2 * count)) == 0
 local token = clock_token()
 
@@ -12,6 +12,7 @@ for i = 1, count do
   local key = KEYS[i]
   local is_idle = not is_taken[key] and (are_all_idle or call('EXISTS', key, KEYS[count + i]) == 0)
   if is_idle and claim_token(KEYS[2 * count + i], token) then
+    local holder = ARGV[3 + count + i] or ARGV[1]
     call('HSET', key, ARGV[3 + i], '1', 'mode', 'exclusive', 'watchlock:token', token, 'watchlock:holder', holder)
     call('PEXPIRE', key, ttl)
     served[i], is_taken[key] = '1', true

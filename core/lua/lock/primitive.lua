@@ -2,7 +2,7 @@
 -- Redisson's read/write lock, which takes a hash without one to be free.
 -- Takes: `occupant` and `primitive`.
 -- Gives: the functions of `primitive`, apart from `set_count`.
-local occupied, lock_owner, lock_count
+local occupied, lock_owner, lock_count, lock_holder
 
 -- For a hold whose script was cut short before it set the TTL. Its owner was never told of it.
 local FALLBACK_TTL = 30000
@@ -10,7 +10,7 @@ local FALLBACK_TTL = 30000
 primitive.is_shared_with_redisson = true
 
 function primitive.inspect()
-  occupied, lock_owner, lock_count = occupant()
+  occupied, lock_owner, lock_count, lock_holder = occupant()
   if occupied ~= 'lock' and occupied ~= 'foreign' then return occupied end
 end
 
@@ -33,12 +33,12 @@ end
 function primitive.add(id, wanted, process, token, ttl)
   redis.call('HSET', key, id, '1', 'mode', 'exclusive', 'watchlock:token', token, 'watchlock:holder', process)
   primitive.set_ttl(id, wanted, ttl)
-  occupied, lock_owner, lock_count = 'lock', id, '1'
+  occupied, lock_owner, lock_count, lock_holder = 'lock', id, '1', process
 end
 
 function primitive.clear()
   redis.call('DEL', key)
-  occupied, lock_owner, lock_count = nil, nil, nil
+  occupied, lock_owner, lock_count, lock_holder = nil, nil, nil, nil
 end
 
 function primitive.remove(id)
@@ -54,13 +54,17 @@ function primitive.blocker()
   return FALLBACK_TTL, lock_owner
 end
 
+function primitive.holder_of()
+  return lock_holder
+end
+
 function primitive.holders()
   if not occupied then return {} end
   local ttl = primitive.ttl_of()
   -- Another library's holder is known by its string, which may be a secret or of any size.
   if occupied == 'foreign' then return { { id = redis.sha1hex(redis.call('GET', key)), count = '1', ttl = ttl } } end
-  local details = redis.call('HMGET', key, 'watchlock:token', 'watchlock:holder')
-  return { { id = lock_owner, count = lock_count, token = details[1], holder = details[2], ttl = ttl } }
+  local token = redis.call('HGET', key, 'watchlock:token')
+  return { { id = lock_owner, count = lock_count, token = token, holder = lock_holder, ttl = ttl } }
 end
 
 function primitive.describe()

@@ -1,6 +1,6 @@
 -- `lock/release_idle` for several names at once.
 -- Takes: `short`; KEYS = every name's key, then its deadlines;
---        ARGV = "<pid> <host>", the details, then every name's owner id.
+--        ARGV = a holder, the details, then every name's owner id.
 -- Replies: a digit for each name, 1 if it was freed, and ' released'.
 local count = #KEYS / 2
 local has_no_waiters = call('EXISTS', unpack(KEYS, count + 1)) == 0

@@ -2,7 +2,8 @@
 -- Takes: `once/record`; ARGV[4] = the lease in ms, or 0 to ask without starting; ARGV[5] = how many ms the result is
 --        to be kept; ARGV[6] = 1 to run again after an unknown outcome.
 -- Replies: 'granted <token> <attempt>'; 'handed', if it could have started; 'done <result>'; 'unstorable'; 'unknown';
---          'mismatch'; 'other <occupant>'; or 'refused <ms until the runner expires, or -1> <its id>'.
+--          'mismatch'; 'other <occupant>'; or 'refused <ms until the runner expires, or -1> <its id>', and from
+--          the next line on the runner.
 local ttl, keep, retries = tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6] == '1'
 local claims = ttl > 0
 -- An HTTP request has a second digest, of its content. Version 0.1 neither writes nor reads that one.
@@ -18,7 +19,9 @@ if record then
   if record.state == 'done' then return 'done ' .. redis.call('HGET', key, 'result') end
   if record.state == 'unstorable' then return 'unstorable' end
   if record.owner ~= owner then
-    if record.deadline >= now then return 'refused ' .. digits(record.deadline - now) .. ' ' .. record.owner end
+    if record.deadline >= now then
+      return 'refused ' .. digits(record.deadline - now) .. ' ' .. record.owner .. '\n' .. record.holder
+    end
     if not retries then
       local error_type = redis.call('HGET', key, 'error')
       return error_type and 'unknown ' .. error_type or 'unknown'

@@ -1,7 +1,7 @@
 -- Tells several callers of one key its result, or that it is still running, with one copy of the reply.
 -- Takes: KEYS = the record; ARGV = those of `once/acquire` but the first, then every caller's owner id.
--- Replies: a digit for each caller, all 1 or all 0, and ' done <result>' or ' refused <ms> <the runner's id>'.
-local record = redis.pcall('HMGET', KEYS[1], 'format', 'fingerprint', 'state', 'owner', 'deadline', 'content')
+-- Replies: a digit for each caller, all 1 or all 0, and ' done <result>' or the refusal of `once/acquire`.
+local record = redis.pcall('HMGET', KEYS[1], 'format', 'fingerprint', 'state', 'owner', 'deadline', 'content', 'holder')
 local fingerprint, content = ARGV[2]:match('^%d %d+ ([^ ,]+),?(%S*)')
 local has_content = content ~= '' and record[6]
 local reply
@@ -11,7 +11,7 @@ if record[1] == '1' and (has_content and record[6] or record[2]) == (has_content
   if record[3] == 'done' then
     reply = 'done ' .. redis.call('HGET', KEYS[1], 'result')
   elseif record[3] == 'running' and left >= 0 then
-    reply = string.format('refused %.0f %s', left, record[4])
+    reply = string.format('refused %.0f %s\n%s', left, record[4], record[7] or '')
     for i = 6, #ARGV do reply = ARGV[i] ~= record[4] and reply end
   end
 end

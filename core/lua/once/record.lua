@@ -9,12 +9,13 @@ local function read_record()
   local held_type = redis.call('TYPE', KEYS[1]).ok
   if held_type == 'none' then return nil end
   if held_type ~= 'hash' then return false, held_type end
-  local fields = redis.call('HMGET', KEYS[1], 'format', 'fingerprint', 'state', 'attempt', 'owner', 'token', 'deadline', 'keep')
+  local fields = redis.call('HMGET', KEYS[1], 'format', 'fingerprint', 'state', 'attempt', 'owner', 'token', 'deadline', 'keep',
+    'holder')
   if fields[1] ~= '1' then return false, fields[1] and 'format' or 'hash' end
   -- The deadline is written last, so an acquire that was cut short has left none.
   return {
     fingerprint = fields[2], state = fields[3], attempt = tonumber(fields[4]), owner = fields[5],
-    token = fields[6], deadline = tonumber(fields[7]) or 0, keep = tonumber(fields[8]),
+    token = fields[6], deadline = tonumber(fields[7]) or 0, keep = tonumber(fields[8]), holder = fields[9] or '',
   }
 end
 

@@ -1,7 +1,7 @@
 -- For the primitives with several holders, each with a lease of its own on the server's clock.
 -- Takes: `primitive`; KEYS[2] = `leases`, with each holder's deadline; KEYS[3] = `holders`, with its
---        "<token> <want> <pid> <host>".
--- Gives: the functions below, and `ttl_of`, `blocker` and `clear` of `primitive`.
+--        "<token> <want> <holder>".
+-- Gives: the functions below, and `ttl_of`, `blocker`, `holder_of` and `clear` of `primitive`.
 --
 -- An id holds only while it has a field in the key. Its lease is written before that field and dropped after it, so
 -- whatever a script that is cut short leaves undone is finished by `expire_holders` when the lease ends.
@@ -54,6 +54,11 @@ function primitive.blocker()
   local key_left = redis.call('PTTL', key)
   local earliest = redis.call('ZRANGE', leases_key, 0, 0, 'WITHSCORES')
   return earliest[1] and math.min(earliest[2] - now, key_left) or key_left, earliest[1]
+end
+
+function primitive.holder_of(id)
+  local _, _, process = details_of(id)
+  return process
 end
 
 function primitive.clear()

@@ -44,7 +44,10 @@ impl<T: Transport> Engine<T> {
             _ if !self.is_admitted(id) => self.fail(id, Error::closed()),
             Reentry::Now(owner) => self.enter_grant(id, owner),
             Reentry::InTurn(owner) if wait.allows_waiting(self.now) => self.await_turn(id, owner),
-            Reentry::InTurn(_) => self.fail(id, name.busy()),
+            Reentry::InTurn(owner) => {
+                self.set_step(id, Step::Turn(owner));
+                self.fail_as_busy(id);
+            }
             Reentry::No { writer } => {
                 if !self.resume_early(id) {
                     self.begin_attempt(id, name, wait, writer);
@@ -135,10 +138,8 @@ impl<T: Transport> Engine<T> {
     }
 
     pub(super) fn fail(&mut self, id: Id, error: Error) {
-        let is_busy = matches!(error, Error::Busy(_));
-        self.stats.busy += u64::from(is_busy);
-        let explained = is_busy.then(|| self.busy_with_own_scope(id)).flatten();
-        self.end_without_hold(id, Err(explained.unwrap_or(error)));
+        self.stats.busy += u64::from(matches!(error, Error::Busy(_)));
+        self.end_without_hold(id, Err(error));
     }
 
     pub(super) fn end_without_hold(&mut self, id: Id, result: Result<Outcome, Error>) {

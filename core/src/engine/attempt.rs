@@ -1,7 +1,7 @@
 //! Connects an attempt to Redis, to its channels and to the hold that it is for.
 
 use super::state::Engine;
-use super::state::attempt::{Ask, Attempt, Progress};
+use super::state::attempt::{Ask, Attempt, Overdue, Progress};
 use super::state::channels::Listener;
 use super::state::grant::Grant;
 use super::state::hand_off::{HandOffState, WakeUp};
@@ -57,13 +57,14 @@ impl<T: Transport> Engine<T> {
         let attempt = known!(self.attempts.get_mut(&owner));
         let hold = attempt.hold;
         if attempt.take_deadlock_check(self.now) {
-            return match self.busy_with_own_scope(hold) {
-                Some(error) => self.fail(hold, error),
+            return match self.advice_on_own_scope(hold) {
+                Some(_) => self.fail_as_busy(hold),
                 None => self.drive_attempt(owner, was_paused),
             };
         }
         match attempt.poll(self.now, was_paused, &self.config) {
-            Err(error) => return self.fail(hold, error),
+            Err(Overdue::Busy) => return self.fail_as_busy(hold),
+            Err(Overdue::Unavailable(error)) => return self.fail(hold, error),
             Ok(true) => self.send_attempt(owner),
             Ok(false) => {}
         }
@@ -119,7 +120,7 @@ impl<T: Transport> Engine<T> {
             return;
         }
         let (hold, was_queued) = (attempt.hold, attempt.is_queued());
-        let progress = attempt.on_reply(sent, result, self.now);
+        let progress = attempt.on_reply(sent, result, &self.requests, self.now);
         // A caller that polls is warned once, and not for each attempt.
         if attempt.may_wait_for_data() && !was_queued && self.warned_of_data != attempt.name.text() {
             self.warned_of_data = attempt.name.text().into();
@@ -136,6 +137,7 @@ impl<T: Transport> Engine<T> {
             }
             Progress::Ended(Ok(outcome)) => self.end_without_hold(hold, Ok(outcome)),
             Progress::Ended(Err(error)) => self.fail(hold, error),
+            Progress::Busy => self.fail_as_busy(hold),
             Progress::Retrying => self.go_on_asking(owner, false),
             Progress::Waiting { blocker } => {
                 // It begins to listen only now, so it has missed whatever was announced since its request left.

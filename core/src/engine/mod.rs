@@ -10,6 +10,7 @@
 
 mod acquire;
 mod attempt;
+mod busy;
 mod close;
 mod detach;
 mod early;

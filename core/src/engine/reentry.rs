@@ -116,8 +116,8 @@ impl<T: Transport> Engine<T> {
         scopes.any(|scope| scope.hold.loss().is_none())
     }
 
-    /// The `Busy` of a call that waits for its own scope, which says what to do about it.
-    pub(super) fn busy_with_own_scope(&self, id: Id) -> Option<Error> {
+    /// For a call that waits for its own scope, what to do about it.
+    pub(super) fn advice_on_own_scope(&self, id: Id) -> Option<String> {
         let hold = Some(known!(self.holds.get(&id))).filter(|hold| self.waits_for_own_scope(hold))?;
         let remedy = match hold.spec.family() {
             Family::Lock | Family::ReadWrite => {
@@ -129,11 +129,10 @@ impl<T: Transport> Engine<T> {
             }
             Family::Once => "an operation cannot wait for its own result",
         };
-        Some(Error::Busy(format!(
-            "{:?} is held by a scope that this call runs inside or has inherited, which may be a deadlock: {remedy}. \
-             If the holder does not depend on this call, give the call a `wait` of its own",
-            hold.spec.targets[hold.grants.len()].name()
-        )))
+        Some(format!(
+            "It is held by a scope that this call runs inside or has inherited, which may be a deadlock: {remedy}. \
+             If the holder does not depend on this call, give the call a `wait` of its own"
+        ))
     }
 
     pub(super) fn enter_grant(&mut self, id: Id, owner: OwnerId) {
@@ -153,8 +152,7 @@ impl<T: Transport> Engine<T> {
         let hold = known!(self.holds.get(&id));
         let deadline = known!(hold.acquisition()).wait.deadline();
         if deadline <= self.now {
-            let error = known!(hold.next_name()).busy();
-            return self.fail(id, error);
+            return self.fail_as_busy(id);
         }
         self.timers.set(Timer::Turn(id), deadline);
     }

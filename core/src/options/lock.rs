@@ -10,6 +10,7 @@ use super::bounds::{MILLISECOND, SHORTEST_LEASE, SHORTEST_WATCHDOG_TIMEOUT, fini
 use super::client::ClientConfig;
 use super::declare::options;
 use crate::Error;
+use crate::holder::label_line;
 use crate::keys::{self, MAX_NAME_BYTES, Target};
 use crate::ticket::{self, Ticket};
 
@@ -155,6 +156,8 @@ pub struct LockSpec {
     pub(crate) watchdog_timeout: Duration,
     pub(crate) reentrant: Option<bool>,
     label: Option<Box<str>>,
+    /// The label as Redis stores it after the process, or nothing.
+    pub(crate) label_line: Box<str>,
 }
 
 impl LockSpec {
@@ -296,6 +299,7 @@ impl LockSpec {
             watchdog_timeout,
             reentrant: options.reentrant.or(config.reentrant),
             label: label.map(Box::from),
+            label_line: label.map(label_line).unwrap_or_default().into(),
         })
     }
 

@@ -16,8 +16,9 @@ use super::in_flight::Sent;
 use super::name::Name;
 use super::requests::RequestBuilder;
 use super::retry::{Retry, require_replicas};
+use super::sighting::Sighting;
 use crate::options::{Entry, Family};
-use crate::reply::{LASTING_STRING, Verdict, may_be_data};
+use crate::reply::{LASTING_STRING, Verdict};
 use crate::sharing::Sharing;
 use crate::time::validity;
 use crate::{ClientConfig, Error, Failure, Id, Instant, Outcome, Reply, Request, script};
@@ -35,6 +36,7 @@ pub(crate) struct Attempt {
     pub early_reply: Option<Box<(Sent, Result<Reply, Failure>)>>,
     /// For a reader, the write grant on whose strength it may enter.
     pub writer: Option<OwnerId>,
+    pub sighting: Option<Sighting>,
     deadline: Instant,
     /// Whether a refusal puts it in the queue.
     waits: bool,
@@ -84,8 +86,16 @@ pub(crate) enum Progress<'a> {
     Waiting { blocker: &'a str },
     /// With the owner id of the waiter that is now first, if that is known.
     Granted(Box<Grant>, &'a str),
+    /// It was refused, and will not wait.
+    Busy,
     /// It will not get the name, and this is its call's result.
     Ended(Result<Outcome, Error>),
+}
+
+/// Why an attempt's time is up.
+pub(crate) enum Overdue {
+    Busy,
+    Unavailable(Error),
 }
 
 impl Attempt {
@@ -104,6 +114,7 @@ impl Attempt {
             is_early: false,
             early_reply: None,
             writer,
+            sighting: None,
             deadline: wait.deadline(),
             waits: wait.allows_waiting(now),
             stage: Stage::Asking { repeated_at: None },
@@ -173,14 +184,14 @@ impl Attempt {
     }
 
     /// Lets time pass. Says whether a request is due, and fails if the caller's time is up.
-    pub fn poll(&mut self, now: Instant, was_paused: bool, config: &ClientConfig) -> Result<bool, Error> {
+    pub fn poll(&mut self, now: Instant, was_paused: bool, config: &ClientConfig) -> Result<bool, Overdue> {
         if was_paused {
             self.retry.forgive_pause(now);
         }
         self.repeat_if_silent(now, config);
         if self.give_up_at(config) <= now {
             let is_busy = self.is_queued() && self.retry.failures() == 0 && self.deadline <= now;
-            return Err(if is_busy { self.busy() } else { self.retry.unavailable() });
+            return Err(if is_busy { Overdue::Busy } else { Overdue::Unavailable(self.retry.unavailable()) });
         }
         self.retry.time_out(now);
         Ok(self.retry.is_due(now))
@@ -244,10 +255,12 @@ impl Attempt {
         &mut self,
         sent: &Sent,
         result: &'a Result<Reply, Failure>,
+        requests: &RequestBuilder,
         now: Instant,
     ) -> Progress<'a> {
         self.retry.receive(sent, result);
-        let progress = result.as_ref().map_err(Failure::clone).and_then(|reply| self.read(sent, reply, now));
+        let progress =
+            result.as_ref().map_err(Failure::clone).and_then(|reply| self.read(sent, reply, requests, now));
         progress.unwrap_or_else(|failure| {
             let is_final = failure.is_final;
             self.retry.fail(now, failure, self.heartbeat());
@@ -255,11 +268,20 @@ impl Attempt {
         })
     }
 
-    fn read<'a>(&mut self, sent: &Sent, reply: &'a Reply, now: Instant) -> Result<Progress<'a>, Failure> {
+    fn read<'a>(
+        &mut self,
+        sent: &Sent,
+        reply: &'a Reply,
+        requests: &RequestBuilder,
+        now: Instant,
+    ) -> Result<Progress<'a>, Failure> {
         let verdict = Verdict::parse(&reply.text, self.name.text())?;
         // A heartbeat that was shared does not look at the name.
-        if !matches!(verdict, Verdict::Refused { blocker: "", .. }) {
-            self.may_wait_for_data = matches!(verdict, Verdict::Refused { blocker: LASTING_STRING, .. });
+        if let Verdict::Refused { blocker, holder: Some(holder), .. } = verdict {
+            self.may_wait_for_data = blocker == LASTING_STRING;
+            self.sighting = Some(Sighting::new(now, holder, requests.own_id(blocker).is_some()));
+        } else if !matches!(verdict, Verdict::Refused { .. }) {
+            self.may_wait_for_data = false;
         }
         Ok(match verdict {
             Verdict::Granted { token, attempt, next } => {
@@ -277,22 +299,22 @@ impl Attempt {
                 self.retry.succeed(now);
                 Progress::Retrying
             }
-            Verdict::Refused { time_left, blocker, place_ends } if self.waits => {
+            Verdict::Refused { time_left, blocker, place_ends, .. } if self.waits => {
                 self.hand_off.note_place(place_ends, sent.at, reply);
                 self.keep_waiting(sent, time_left, now);
                 Progress::Waiting { blocker }
             }
-            Verdict::Refused { .. } => self.refused(Err(self.busy())),
-            Verdict::Replayed(json) => self.refused(Ok(Outcome::Replayed(json.into()))),
-            Verdict::Failed(error) => self.refused(Err(error)),
+            Verdict::Refused { .. } => self.refused(Progress::Busy),
+            Verdict::Replayed(json) => self.refused(Progress::Ended(Ok(Outcome::Replayed(json.into())))),
+            Verdict::Failed(error) => self.refused(Progress::Ended(Err(error))),
         })
     }
 
-    fn refused(&mut self, result: Result<Outcome, Error>) -> Progress<'static> {
+    fn refused(&mut self, ending: Progress<'static>) -> Progress<'static> {
         if self.last_word == LastWord::None {
             self.last_word = LastWord::Refused;
         }
-        Progress::Ended(result)
+        ending
     }
 
     /// Sleeps until the next heartbeat, or claims the lock sooner if its holder expires within `time_left`.
@@ -336,10 +358,6 @@ impl Attempt {
                 self.retry.repeat(now);
             }
         }
-    }
-
-    fn busy(&self) -> Error {
-        if self.may_wait_for_data { Error::Busy(may_be_data(self.name.text())) } else { self.name.busy() }
     }
 
     fn heartbeat(&self) -> Duration {

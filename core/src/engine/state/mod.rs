@@ -14,6 +14,7 @@ pub(super) mod operation;
 pub(super) mod renewals;
 pub(super) mod requests;
 pub(super) mod retry;
+pub(super) mod sighting;
 pub(super) mod timers;
 pub(super) mod watch;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::LockSpec;
 use crate::keys::Target;
-use crate::{Error, LockSpec};
 
 #[derive(Clone)]
 pub(crate) struct Name {
@@ -18,9 +18,5 @@ impl Name {
 
     pub fn text(&self) -> &str {
         self.target().name()
-    }
-
-    pub fn busy(&self) -> Error {
-        Error::Busy(format!("{:?} is held by somebody else", self.text()))
     }
 }

@@ -97,7 +97,7 @@ impl RequestBuilder {
         };
         let mut request = self.keys(script, lane, spec.family(), name, true);
         self.push_owner(&mut request, owner);
-        self.push_details(&mut request, &spec.want, place);
+        self.push_details(&mut request, &spec.label_line, &spec.want, place);
         request.push_number(if claims { millis(spec.ttl.max(spec.min_hold)) } else { 0 });
         match (spec.access, writer) {
             (Access::Once { keep, on_crash }, _) => {
@@ -166,7 +166,7 @@ impl RequestBuilder {
         } else {
             self.push_owner(&mut request, owner);
         }
-        self.push_details(&mut request, &name.spec.want, Duration::ZERO);
+        self.push_details(&mut request, &name.spec.label_line, &name.spec.want, Duration::ZERO);
         // Without these arguments a hold takes its short path.
         if family == Family::Once
             || arguments.needs_tombstone
@@ -202,7 +202,8 @@ impl RequestBuilder {
         let family = name.spec.family();
         let [script, _] = known!(&family.scripts().tickets);
         let mut request = self.keys(script, Lane::Caller, family, name, true);
-        self.push_caller(&mut request, owner, &name.spec.want);
+        self.push_owner(&mut request, owner);
+        self.push_details(&mut request, &name.spec.label_line, &name.spec.want, Duration::ZERO);
         request.push_number(millis(keep)).push_number(millis(TOMBSTONE * u32::from(needs_tombstone)));
         self.push_ticket(&mut request, ticket);
         request.ack = self.ack(name.spec.watchdog_timeout);
@@ -276,14 +277,14 @@ impl RequestBuilder {
 
     fn push_caller(&self, request: &mut Request, owner: OwnerId, want: &str) {
         self.push_owner(request, owner);
-        self.push_details(request, want, Duration::ZERO);
+        self.push_details(request, "", want, Duration::ZERO);
     }
 
     /// The arguments that `common.lua` reads after the owner id.
-    fn push_details(&self, request: &mut Request, want: &str, place: Duration) {
+    fn push_details(&self, request: &mut Request, label_line: &str, want: &str, place: Duration) {
         let (sharded, mut digits) = (if self.is_cluster { "1 " } else { "0 " }, itoa::Buffer::new());
         let details = [sharded, digits.format(millis(place)), " ", want, " ", &self.prefix];
-        request.push(&self.holder).push_joined(&details);
+        request.push_joined(&[&self.holder, label_line]).push_joined(&details);
     }
 
     fn push_owner(&self, request: &mut Request, owner: OwnerId) {
@@ -292,6 +293,11 @@ impl RequestBuilder {
 
     fn push_ticket(&self, request: &mut Request, ticket: OwnerId) {
         request.push_joined(&[&self.owner_id(ticket), ID_SUFFIX]);
+    }
+
+    /// This process, as stored with a hold.
+    pub fn process(&self) -> &str {
+        &self.holder
     }
 
     pub fn owner_id(&self, owner: OwnerId) -> String {

@@ -21,6 +21,11 @@ impl From<Error> for Failure {
 impl Failure {
     pub fn describe(&self) -> Value {
         match self {
+            Self::Watchlock(error @ Error::Busy(busy)) => json!({
+                "code": error.code(),
+                "message": error.message(),
+                "busy": { "name": busy.name, "holder": busy.holder, "waited": busy.waited.as_secs_f64() },
+            }),
             Self::Watchlock(error) => json!({
                 "code": error.code(),
                 "message": error.message(),
@@ -115,6 +120,7 @@ pub fn lock(client: &Client, spec: &Value) -> Lock {
         "min_hold" => lock.min_hold(duration(value)),
         "max_hold" => lock.max_hold(duration(value)),
         "reentrant" => lock.reentrant(value == true),
+        "label" => lock.label(text(value)),
         _ => panic!("unknown lock option {key}"),
     })
 }
@@ -126,6 +132,7 @@ pub fn once(client: &Client, request: &Value) -> Once {
         "wait" => once.wait(duration(value)),
         "watchdog_timeout" => once.watchdog_timeout(duration(value)),
         "on_crash" => once.on_crash(if value == "retry" { OnCrash::Retry } else { OnCrash::Fail }),
+        "label" => once.label(text(value)),
         "retry_on" => once,
         _ => panic!("unknown once option {key}"),
     })
@@ -137,8 +144,7 @@ pub fn hold(hold: &Hold) -> Value {
 }
 
 pub fn status(status: &Status) -> Value {
-    let process =
-        |holder: &Option<Holder>| holder.as_ref().map(|it| json!({ "host": it.host, "pid": it.pid }));
+    let process = |holder: &Option<Holder>| json!(holder);
     let in_seconds = |time: Option<Duration>| time.as_ref().map(Duration::as_secs_f64);
     let holders = status.holders.iter().map(|each| {
         json!({
