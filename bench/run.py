@@ -1,4 +1,4 @@
-"""Runs watchlock and its peers side by side. With no options, also rewrites docs/internals/performance.md."""
+"""Runs watchlock and its peers side by side. With no options, rewrites the performance page."""
 
 import argparse
 import re
