@@ -21,6 +21,15 @@ export interface HoldState extends Scope {
 
 export type Result = Outcome | HoldState | typeof DONE;
 
+/** Follows a client's calls for `watchlock/opentelemetry`. No method throws. */
+export interface Observer {
+  /** Is called in the caller's context, and hears of `result` before the caller does. */
+  onCall(json: string, result: Promise<Result>, signal: AbortSignal | undefined): void;
+  /** A hold is over without a call to end it. */
+  onAbandoned(state: HoldState): void;
+  onEvent(event: LockEvent): void;
+}
+
 interface Call {
   resolve(result: Result): void;
   reject(error: unknown): void;
@@ -28,6 +37,9 @@ interface Call {
 }
 
 const DONE = { type: "done" } as const;
+
+/** How often a closed client, which its driver no longer wakes, collects while a call is pending. */
+const POLL_MS = 1;
 
 const diagnostics = channel("watchlock");
 /** A scope that awaits nothing but its loss signal is reachable only from here. */
@@ -38,15 +50,17 @@ export class ClientState<D extends Driver = Driver> {
   readonly serial = ++clientsMade;
   readonly driver: D;
   readonly bareHolds = new DropWatch<HoldState>((state) => {
-    this.end(state);
+    this.abandon(state);
     this.driver.markLeaked(state.id);
     this.receive();
   });
+  observer: Observer | undefined;
   readonly #onEvent: ((event: LockEvent) => unknown) | undefined;
   readonly #calls = new Map<number, Call>();
   readonly #states = new Map<number, HoldState>();
   #reportsHolds = false;
   #isTurnEnding = false;
+  #isPolling = false;
   /** Runs while a call is pending, to keep both the process and this client alive. */
   #keeper: NodeJS.Timeout | undefined;
 
@@ -58,14 +72,16 @@ export class ClientState<D extends Driver = Driver> {
 
   /** Makes a call that yields one of the results named by `Type`. */
   call<Type extends Result["type"]>(json: string, signal?: AbortSignal): Promise<Result & { type: Type }> {
-    return new Promise<Result>((resolve, reject) => {
+    const result = new Promise<Result>((resolve, reject) => {
       signal?.throwIfAborted();
       this.#followListeners();
       const id = this.driver.start(json);
       const stopListening = signal && onAbort(signal, () => this.#cancel(id, signal.reason));
       this.#calls.set(id, { resolve, reject, stopListening });
       this.#endTurnSoon();
-    }) as Promise<Result & { type: Type }>;
+    });
+    this.observer?.onCall(json, result, signal);
+    return result as Promise<Result & { type: Type }>;
   }
 
   /** Why a hold is not held, going by the clock at this moment. */
@@ -76,6 +92,11 @@ export class ClientState<D extends Driver = Driver> {
     const error = errorOf(JSON.parse(failure) as Failure);
     if (!state.hasEnded) this.lose(state, error);
     return error;
+  }
+
+  /** Signals every loss now, ahead of its notice. */
+  checkAll(): void {
+    for (const state of this.#states.values()) this.check(state);
   }
 
   /** Records the loss of a hold, and signals it. */
@@ -89,6 +110,22 @@ export class ClientState<D extends Driver = Driver> {
     state.hasEnded = true;
     state.hold = undefined;
     this.#states.delete(state.id);
+  }
+
+  /** Like `end`, for a hold that no call will end. */
+  abandon(state: HoldState): void {
+    this.end(state);
+    this.observer?.onAbandoned(state);
+  }
+
+  /** Leaves no handle open once `close` has ended. A holder that was told of its loss may still release. */
+  noteClosed(): void {
+    if (!this.driver.stopWaking) return;
+    this.driver.stopWaking();
+    this.#isPolling = true;
+    timers.clearInterval(this.#keeper);
+    this.#keeper = undefined;
+    this.receive();
   }
 
   receive(): void {
@@ -155,6 +192,7 @@ export class ClientState<D extends Driver = Driver> {
     if (event.type === "unstored") {
       warn(`the result of key ${JSON.stringify(event.name)} was not stored: ${event.cause}`);
     }
+    this.observer?.onEvent(event);
     diagnostics.publish(event);
     try {
       await this.#onEvent?.(event);
@@ -181,7 +219,7 @@ export class ClientState<D extends Driver = Driver> {
     if (this.#states.size > 0) clientsWithHolds.add(this);
     else clientsWithHolds.delete(this);
     if (this.#calls.size > 0) {
-      this.#keeper ??= timers.setInterval(this.#endTurn, FOREVER_MS);
+      this.#keeper ??= timers.setInterval(() => this.receive(), this.#isPolling ? POLL_MS : FOREVER_MS);
     } else if (this.#keeper) {
       timers.clearInterval(this.#keeper);
       this.#keeper = undefined;

@@ -8,7 +8,7 @@ import { Lock, RwLock } from "./lock";
 import { begin, forget, once, specOf } from "./once";
 import type { Running } from "./once";
 import { innermostHold } from "./scopes";
-import type { ClientState } from "./client-state";
+import type { ClientState, Observer } from "./client-state";
 import type { ElectionOptions, LockOptions, OnceOptions, OnceResult, SemaphoreOptions, Stats } from "./types";
 
 type Operation<T> = (hold: Hold) => T | PromiseLike<T>;
@@ -121,6 +121,11 @@ export abstract class BaseClient implements AsyncDisposable {
     return begin(this.#shared, key, options);
   }
 
+  /** @internal For `watchlock/opentelemetry`. */
+  observeWith(make: (shared: ClientState) => Observer): void {
+    this.#shared.observer = make(this.#shared);
+  }
+
   /** @internal The HTTP adapters' rules, if this build has them. They are no part of the WebAssembly module. */
   nativeRules(): RulesClass | undefined {
     return undefined;
@@ -149,6 +154,7 @@ export abstract class BaseClient implements AsyncDisposable {
   async close(options?: { grace?: number | undefined }): Promise<void> {
     const { grace } = checkOptions(options, CLOSE_OPTIONS);
     await this.#shared.call(grace === undefined ? '"close"' : `{"closeWithin":${grace}}`);
+    this.#shared.noteClosed();
   }
 
   /** Closes the client, with the default grace. */

@@ -20,6 +20,8 @@ export interface Driver {
   reportHolds(enabled: boolean): void;
   /** Called at the end of each busy turn of the event loop. */
   flush?(): void;
+  /** Lets go of the handle through which another thread calls `wake`. */
+  stopWaking?(): void;
   refreshCredentials?(): void;
 }
 

@@ -29,7 +29,7 @@ export class Hold implements AsyncDisposable {
     // Other code has run since the engine gave out this hold, and may have blocked for its whole lease.
     const loss = shared.check(state);
     if (loss) {
-      shared.end(state);
+      shared.abandon(state);
       shared.driver.cancel(state.id);
       throw loss;
     }

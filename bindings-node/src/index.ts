@@ -1,6 +1,6 @@
 // The entry `watchlock`: the native build.
 
-import { COMMON_OPTIONS, callback, checkOptions, duration, flag, refuse, text } from "./arguments";
+import { COMMON_OPTIONS, callback, checkOptions, duration, refuse } from "./arguments";
 import { BaseClient } from "./client";
 import { InvalidArgument } from "./errors";
 import { settingsLike } from "./existing";
@@ -8,9 +8,11 @@ import type { RulesClass } from "./http/rules";
 import { loadAddon } from "./native/addon";
 import { NativeDriver } from "./native/driver";
 import { ClientState } from "./client-state";
+import { Testing } from "./testing";
 import type { CommonOptions } from "./types";
 
 export * from "./api";
+export type { Testing };
 
 /** A password, or one with its user. Without a user, the URL's is taken, or else the default user. */
 export type Credentials = string | { username?: string | undefined; password: string };
@@ -23,14 +25,6 @@ export interface ClientOptions extends CommonOptions {
   credentialsRefresh?: number | undefined;
 }
 
-/** The faults of a `memory://` server. With any other URL both methods throw `InvalidArgument`. */
-export interface Testing {
-  /** Takes the lock away from its holders, who are told as they would be of a forced release. */
-  lose(name: string): void;
-  /** Makes the server unreachable for all its clients, or reachable again. */
-  setOutage(isDown: boolean): void;
-}
-
 const CLIENT_OPTIONS = { ...COMMON_OPTIONS, credentials: callback, credentialsRefresh: duration };
 
 /**
@@ -38,7 +32,7 @@ const CLIENT_OPTIONS = { ...COMMON_OPTIONS, credentials: callback, credentialsRe
  * event loop costs it no lock. It keeps the process alive only while a call is waiting.
  */
 export class Client extends BaseClient {
-  /** Faults for unit tests on `memory://`. */
+  /** What a unit test can make happen on `memory://`. */
   readonly testing: Testing;
 
   /** Checks the URL and the options, throwing `InvalidArgument`. No I/O is done until the first call. */
@@ -50,10 +44,7 @@ export class Client extends BaseClient {
     }
     const shared = new ClientState((wake) => new NativeDriver(url, settings, credentials, wake), onEvent);
     super(shared);
-    this.testing = {
-      lose: (name) => shared.driver.lose(text("name", name)),
-      setOutage: (isDown) => shared.driver.setOutage(flag("isDown", isDown)),
-    };
+    this.testing = new Testing(shared);
   }
 
   /**

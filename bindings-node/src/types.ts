@@ -98,14 +98,33 @@ export interface Leader {
 /** Why a hold is no longer held. */
 export type LossReason = "expired" | "lease" | "max_hold" | "removed" | "closed" | "released";
 
-/** Something that happened, for logs and metrics. Durations are milliseconds. */
-export type LockEvent =
-  | { type: "acquired"; name: string; waited: number }
-  | { type: "released"; name: string; held: number }
-  | { type: "lost"; name: string; reason: LossReason }
-  | { type: "renewal_failed"; name: string; cause: string }
-  | { type: "unstored"; name: string; cause: string }
-  | { type: "reconnected" };
+/** Why a wait ended with no hold: its error's code in lower case, or `"cancelled"` by its signal. */
+export type GiveUpReason =
+  | "busy"
+  | "cancelled"
+  | "unavailable"
+  | "closed"
+  | "lock_lost"
+  | "mismatch"
+  | "outcome_unknown"
+  | "invalid_argument";
+
+/** Whose hold or wait an event is about. `label` is there if the caller gave one. */
+interface Caller {
+  name: string;
+  label?: string;
+}
+
+/** Something that happened, for logs and metrics. Durations are milliseconds, and `time` is as `Date.now()`. */
+export type LockEvent = { time: number } & (
+  | ({ type: "acquired"; token: number; waited: number } & Caller)
+  | ({ type: "gave_up"; waited: number; reason: GiveUpReason } & Caller)
+  | ({ type: "released"; token: number; held: number } & Caller)
+  | ({ type: "lost"; token: number; reason: LossReason } & Caller)
+  | ({ type: "renewal_failed"; token: number; cause: string } & Caller)
+  | ({ type: "unstored"; token: number; cause: string } & Caller)
+  | { type: "reconnected" }
+);
 
 /** The process behind a hold, and the label that it gave the lock. */
 export interface Holder {

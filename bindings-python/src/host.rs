@@ -153,6 +153,19 @@ impl Host {
         self.testing().map(drop)
     }
 
+    fn hold(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.testing()?.hold(&options::text("name", name)?).map_err(values::exception)
+    }
+
+    fn release(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.testing()?.release(&options::text("name", name)?).map_err(values::exception)
+    }
+
+    fn advance(&self, py: Python<'_>, duration: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (testing, duration) = (self.testing()?, options::duration("duration", duration)?);
+        py.detach(|| testing.advance(duration)).map_err(values::exception)
+    }
+
     fn lose(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {
         self.testing()?.lose(&options::text("name", name)?).map_err(values::exception)
     }

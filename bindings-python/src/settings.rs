@@ -137,6 +137,16 @@ impl Spec {
     }
 
     #[getter]
+    fn kind(&self) -> &str {
+        self.0.kind_name()
+    }
+
+    #[getter]
+    fn label(&self) -> Option<&str> {
+        self.0.label()
+    }
+
+    #[getter]
     fn names(&self) -> Vec<&str> {
         self.0.names().collect()
     }

@@ -1,6 +1,6 @@
 //! The engine's results as Python values. Their classes are written in Python.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -56,26 +56,28 @@ pub fn outcome(py: Python<'_>, result: Result<Outcome, Error>) -> Value<'_> {
 
 /// A warning is only its text, as it goes to the log and not to the hook.
 pub fn event(py: Python<'_>, event: Event) -> Value<'_> {
-    match event {
-        Event::Acquired { name, waited } => {
-            record!(py, "Event", { type: "acquired", name: name, waited: waited.as_secs_f64() })
-        }
-        Event::Released { name, held } => {
-            record!(py, "Event", { type: "released", name: name, held: held.as_secs_f64() })
-        }
-        Event::Lost { name, reason } => {
-            record!(py, "Event", { type: "lost", name: name, reason: reason.as_str() })
-        }
-        Event::RenewalFailed { name, cause } => {
-            record!(py, "Event", { type: "renewal_failed", name: name, cause: cause })
-        }
-        Event::Unstored { name, cause } => {
-            record!(py, "Event", { type: "unstored", name: name, cause: cause })
-        }
-        Event::Reconnected => record!(py, "Event", { type: "reconnected" }),
-        Event::Warning(warning) => warning.into_bound_py_any(py),
-        other => format!("{other:?}").into_bound_py_any(py),
-    }
+    let (waited, held, reason, cause) = match &event {
+        Event::Warning(warning) => return warning.into_bound_py_any(py),
+        Event::Acquired { waited, .. } => (Some(*waited), None, None, None),
+        Event::GaveUp { waited, reason, .. } => (Some(*waited), None, Some(reason.as_str()), None),
+        Event::Released { held, .. } => (None, Some(*held), None, None),
+        Event::Lost { reason, .. } => (None, None, Some(reason.as_str()), None),
+        Event::RenewalFailed { cause, .. } | Event::Unstored { cause, .. } => (None, None, None, Some(cause)),
+        _ => (None, None, None, None),
+    };
+    let details = event.details();
+    let time = details.and_then(|details| details.time.duration_since(UNIX_EPOCH).ok());
+    record!(py, "Event", {
+        type: event.kind(),
+        name: event.name(),
+        waited: seconds(waited),
+        held: seconds(held),
+        reason: reason,
+        cause: cause,
+        token: details.and_then(|details| details.token),
+        label: details.and_then(|details| details.label.as_deref()),
+        time: time.unwrap_or_default().as_secs_f64(),
+    })
 }
 
 fn status(py: Python<'_>, status: Status) -> Value<'_> {

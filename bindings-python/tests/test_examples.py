@@ -3,12 +3,9 @@
 import itertools
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from celery import Celery
-from opentelemetry.sdk.metrics import MeterProvider
-from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
 from harness import eventually, free_port
 from harness.web import begin, fetch, finish, wait_for_port
@@ -117,26 +114,3 @@ def test_celery_prefork(python, client, server, redis, name):
         assert running.get(timeout=60)["token"] > 0
         worker.wait(timeout=60)
         assert not account.status().locked
-
-
-def test_opentelemetry(monkeypatch, python, name):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples/python")
-    from opentelemetry_metrics import instrumented_client
-
-    def points():
-        (resource,) = reader.get_metrics_data().resource_metrics
-        return {each.name: each.data.data_points[0] for each in resource.scope_metrics[0].metrics}
-
-    reader = InMemoryMetricReader()
-    provider = MeterProvider([reader], shutdown_on_exit=False)
-    with instrumented_client(f"memory://{name}", provider.get_meter("test")) as client:
-        client.lock("released").acquire().release()
-        holds = [client.lock(each).acquire() for each in ("kept", "lost")]
-        client.testing.lose(holds[1].name)
-        eventually(lambda: "watchlock.lost" in points())
-        assert points()["watchlock.lost"].attributes == {"reason": "removed"}
-        assert points()["watchlock.wait.duration"].count == 3
-        assert points()["watchlock.hold.duration"].count == points()["watchlock.held"].value == 1
-
-    alone = python("-m", "opentelemetry_metrics", stdout=subprocess.PIPE)
-    assert "watchlock.hold.duration" in alone.communicate(timeout=30)[0]

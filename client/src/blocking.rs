@@ -61,6 +61,8 @@ impl Client {
     forward! { Client, RwLock; fn rw_lock(&self, name: impl Into<String>) -> RwLock; }
     forward! { Client, Once; fn once(&self, key: impl Into<String>) -> Once; }
     forward! { Client, std::convert::identity; fn stats(&self) -> Stats; }
+    #[cfg(feature = "memory")]
+    forward! { Client, std::convert::identity; fn testing(&self) -> Result<crate::Testing, Error>; }
     forward! { Client, block_on;
         fn forget(&self, key: &str) -> Result<bool, Error>;
         fn ping(&self) -> Result<(), Error>;

@@ -118,7 +118,7 @@ impl Client {
         self.host.stats()
     }
 
-    /// The faults of a `memory://` server, for unit tests. With any other URL this fails as `InvalidArgument`.
+    /// What a unit test can make happen on a `memory://` server. With any other URL this fails as `InvalidArgument`.
     #[cfg(feature = "memory")]
     pub fn testing(&self) -> Result<crate::Testing, Error> {
         self.host.testing()

@@ -74,9 +74,9 @@ impl Election {
             let campaign = |watcher| {
                 Command::Acquire(spec.clone(), Context { scopes, is_scope: true, ..Context::new(watcher) })
             };
-            let guard = match Call::start(&self.host, campaign).finish().await {
+            let guard = match Hold::take(&self.host, spec.clone(), campaign).await {
                 Err(Error::Closed(_)) => return Ok(None),
-                finished => Guard(Hold::new(&self.host, spec.clone(), false, finished?)?),
+                hold => Guard(hold?),
             };
             let output = guard.run(&mut body).await;
             let was_lost = guard.0.is_lost();

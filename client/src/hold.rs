@@ -7,7 +7,8 @@ use watchlock_core::{Command, Context, Ending, Held, Id, LockSpec, LossReason, O
 
 use crate::Error;
 use crate::call::{Call, Slot, unexpected};
-use watchlock_runtime::{Host, Nobody};
+use crate::spans::{HoldSpan, WaitSpan};
+use watchlock_runtime::{Host, Mailbox, Nobody};
 
 tokio::task_local! {
     static SCOPES: Vec<Hold>;
@@ -67,6 +68,7 @@ struct State {
     slot: Arc<Slot>,
     is_once: bool,
     is_released: AtomicBool,
+    span: Option<HoldSpan>,
 }
 
 impl State {
@@ -79,8 +81,22 @@ impl State {
         is_first
     }
 
+    fn outcome_of(&self, ending: &Ending) -> &'static str {
+        match ending {
+            _ if !self.is_once => "released",
+            Ending::Returned(_) => "stored",
+            Ending::Retryable => "retryable",
+            _ => "failed",
+        }
+    }
+
     fn release_in_background(&self) {
-        if self.mark_released() {
+        let is_first = self.mark_released();
+        if let Some(span) = &self.span {
+            let loss = self.host.check(self.id).err().filter(|_| is_first);
+            span.end(self.outcome_of(&Ending::default()), loss.as_ref());
+        }
+        if is_first {
             self.host.start(Command::Release(self.id, Ending::default()), Arc::new(Nobody));
         }
     }
@@ -123,15 +139,31 @@ impl Drop for Guard {
 }
 
 impl Hold {
-    pub(crate) fn new(
+    /// Makes a call that yields a hold.
+    pub(crate) async fn take(
+        host: &Host,
+        spec: Arc<LockSpec>,
+        command: impl FnOnce(Mailbox) -> Command<Mailbox>,
+    ) -> Result<Self, Error> {
+        Self::take_or(host, spec, false, command).await?.map_err(|other| unexpected(&other))
+    }
+
+    /// Like `take`, but gives any other outcome too.
+    pub(crate) async fn take_or(
         host: &Host,
         spec: Arc<LockSpec>,
         is_once: bool,
-        finished: (Outcome, Id, Arc<Slot>),
-    ) -> Result<Self, Error> {
-        let (Outcome::Held(held), id, slot) = finished else { return Err(unexpected(&finished.0)) };
+        command: impl FnOnce(Mailbox) -> Command<Mailbox>,
+    ) -> Result<Result<Self, Outcome>, Error> {
+        let wait = WaitSpan::begin(&spec);
+        let finished = Call::start(host, command).finish().await;
+        let span = wait.and_then(|wait| wait.end(&spec, finished.as_ref().map(|(outcome, ..)| outcome)));
+        let (held, id, slot) = match finished? {
+            (Outcome::Held(held), id, slot) => (held, id, slot),
+            (other, ..) => return Ok(Err(other)),
+        };
         let (host, is_released) = (host.clone(), AtomicBool::new(false));
-        Ok(Self(Arc::new(State { host, id, spec, held, slot, is_once, is_released })))
+        Ok(Ok(Self(Arc::new(State { host, id, spec, held, slot, is_once, is_released, span }))))
     }
 
     /// Runs `body` inside this hold's scope.
@@ -192,8 +224,8 @@ impl Hold {
     /// A nested hold with the same token and lease. Redis is released when the last of them ends.
     /// Dropping the future leaves the count as it was.
     pub async fn reenter(&self) -> Result<Self, Error> {
-        let call = Call::start(&self.0.host, |watcher| Command::Reenter(self.0.id, Context::new(watcher)));
-        Self::new(&self.0.host, self.0.spec.clone(), false, call.finish().await?)
+        let command = |watcher| Command::Reenter(self.0.id, Context::new(watcher));
+        Self::take(&self.0.host, self.0.spec.clone(), command).await
     }
 
     /// Makes a fixed lease or `max_hold` end no sooner than `duration` from now. It never shortens one, does nothing
@@ -212,6 +244,7 @@ impl Hold {
         let outcome = Call::outcome(&self.0.host, Command::Detach(self.0.id, keep.into())).await;
         if !matches!(outcome, Err(Error::InvalidArgument(_))) {
             self.0.mark_released();
+            self.0.span.as_ref().inspect(|span| span.end("detached", outcome.as_ref().err()));
         }
         match outcome? {
             Outcome::Ticket(ticket) => Ok(ticket),
@@ -237,7 +270,10 @@ impl Hold {
         if !self.0.mark_released() {
             return Ok(());
         }
-        Call::outcome(&self.0.host, Command::Release(self.0.id, ending)).await.map(drop)
+        let outcome = self.0.outcome_of(&ending);
+        let result = Call::outcome(&self.0.host, Command::Release(self.0.id, ending)).await;
+        self.0.span.as_ref().inspect(|span| span.end(outcome, result.as_ref().err()));
+        result.map(drop)
     }
 }
 

@@ -29,6 +29,7 @@ mod json;
 mod lock;
 mod observer;
 mod once;
+mod spans;
 #[cfg(feature = "tower")]
 pub mod tower;
 
@@ -38,8 +39,8 @@ pub use hold::Hold;
 pub use lock::{Lock, RwLock};
 pub use once::{NoRetry, Once, OnceResult, RetryOn};
 pub use watchlock_core::{
-    Busy, Cause, Error, Event, ForceOptions, Holder, HolderStatus, Leader, LockKind, LossReason, OnCrash,
-    Stats, Status, Unavailable,
+    Busy, Cause, Details, Error, Event, ForceOptions, Holder, HolderStatus, Leader, LockKind, LossReason,
+    OnCrash, Stats, Status, Unavailable,
 };
 pub use watchlock_runtime::Credentials;
 #[cfg(feature = "memory")]

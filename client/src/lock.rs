@@ -206,8 +206,7 @@ impl Lock {
                 Context { scopes, within, is_scope, try_once, ..Context::new(watcher) },
             )
         };
-        let finished = Call::start(host, command).finish().await?;
-        Hold::new(host, spec, false, finished)
+        Hold::take(host, spec.clone(), command).await
     }
 }
 

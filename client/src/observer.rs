@@ -24,7 +24,7 @@ impl Recipient for Observer {
     fn post(&self, message: Message) {
         match (message, &self.credentials) {
             (Message::Event(event), _) => {
-                if let Event::Unstored { name, cause } = &event {
+                if let Event::Unstored { name, cause, .. } = &event {
                     // Logged at once, since this comes last at `close`, and the process may not wait for a thread.
                     _ = catch_unwind(|| tracing::error!(key = ?name, %cause, "result of once not stored"));
                 }
@@ -72,11 +72,13 @@ fn worker<T: Send + 'static>(
 
 fn log(event: &Event) {
     match event {
-        Event::Lost { name, reason } => tracing::warn!(lock = ?name, reason = reason.as_str(), "lock lost"),
-        Event::RenewalFailed { name, cause } => {
+        Event::Lost { name, reason, .. } => {
+            tracing::warn!(lock = ?name, reason = reason.as_str(), "lock lost")
+        }
+        Event::RenewalFailed { name, cause, .. } => {
             tracing::warn!(lock = ?name, %cause, "renewal failed, retrying")
         }
-        Event::Reconnected => tracing::info!("reconnected to Redis"),
+        Event::Reconnected { .. } => tracing::info!("reconnected to Redis"),
         Event::Warning(warning) => tracing::warn!("{warning}"),
         _ => {}
     }

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use watchlock_core::{Command, Context, Ending, LockSpec, OnceOptions, Outcome};
 use watchlock_runtime::Host;
 
-use crate::call::Call;
+use crate::call::unexpected;
 use crate::hold::{Guard, Scope};
 use crate::{Error, Hold, OnCrash, json};
 
@@ -184,8 +184,9 @@ pub(crate) async fn begin(host: &Host, key: &str, options: &OnceOptions) -> Resu
     let scopes = Scope::current(host);
     let command =
         |watcher| Command::Acquire(spec.clone(), Context { scopes, is_scope: true, ..Context::new(watcher) });
-    match Call::start(host, command).finish().await? {
-        (Outcome::Replayed(json), ..) => Ok(Begun::Replayed(json)),
-        finished => Ok(Begun::Running(Guard(Hold::new(host, spec, true, finished)?))),
+    match Hold::take_or(host, spec.clone(), true, command).await? {
+        Ok(hold) => Ok(Begun::Running(Guard(hold))),
+        Err(Outcome::Replayed(json)) => Ok(Begun::Replayed(json)),
+        Err(other) => Err(unexpected(&other)),
     }
 }

@@ -2,9 +2,18 @@
 
 #![cfg(feature = "memory")]
 
+use std::pin::{Pin, pin};
+use std::task::{Context, Waker};
 use std::time::Duration;
 
-use watchlock::{Client, Error, LossReason};
+use watchlock::{Client, Error, LossReason, blocking};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// Polls a call, which begins it if need be.
+fn is_pending(call: &mut Pin<&mut impl Future>) -> bool {
+    call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending()
+}
 
 #[tokio::test]
 async fn clients_share_a_server_only_under_the_same_url() -> Result<(), Error> {
@@ -68,12 +77,91 @@ async fn an_outage_fails_calls_and_ends_holds_until_it_is_over() -> Result<(), E
 }
 
 #[test]
-fn testing_is_refused_on_a_real_url_and_memory_takes_only_a_name() {
+fn testing_is_refused_on_a_real_url() {
     assert_eq!(Client::new("redis://127.0.0.1").unwrap().testing().unwrap_err().code(), "INVALID_ARGUMENT");
-    assert!(Client::new("memory://").is_ok());
-    for url in ["memory:", "memory://a?db=1", "memory://u:p@a", "memory://a/1", "memory://a:1"] {
-        assert_eq!(Client::new(url).unwrap_err().code(), "INVALID_ARGUMENT", "{url}");
+}
+
+#[test]
+fn any_text_names_a_server_of_its_own() -> Result<(), Error> {
+    let names =
+        ["tests/a.py::test[1-é/x]", "pays › once #2", "a b", "a%20b", "A b", "a b ", "u:p@a?db=1", "\"\n"];
+    for name in names {
+        Client::new(&format!("memory://{name}"))?.testing()?.hold("a")?;
     }
+    for name in names {
+        assert!(blocking::Client::new(&format!("memory://{name}"))?.lock("a").try_acquire()?.is_none());
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_name_that_a_test_holds_is_busy_for_every_primitive_until_it_is_released() -> Result<(), Error> {
+    let client = Client::builder("memory://hold").prefix("app:").build()?;
+    let (testing, rw, once) = (client.testing()?, client.rw_lock("a"), client.once("a"));
+    let run = async |_| Ok::<_, Error>(());
+    for lock in
+        [client.lock("a"), rw.read(), rw.write(), client.semaphore("a", 5), client.lock_all(["0", "a"])]
+    {
+        testing.hold("a")?;
+        assert_eq!(testing.hold("a").unwrap_err().code(), "INVALID_ARGUMENT");
+        assert!(lock.try_acquire().await?.is_none());
+        let mut waiter = pin!(lock.acquire());
+        testing.advance(MINUTE)?;
+        assert!(is_pending(&mut waiter));
+        testing.advance(MINUTE)?;
+        assert!(is_pending(&mut waiter));
+        testing.release("a")?;
+        let hold = waiter.await?;
+        testing.release("a")?;
+        assert_eq!(testing.hold("a").unwrap_err().code(), "INVALID_ARGUMENT");
+        hold.release().await?;
+    }
+    testing.hold("a")?;
+    assert!(client.lock("a").status().await?.locked);
+    assert_eq!(once.clone().wait(Duration::ZERO).run(run).await.unwrap_err().code(), "BUSY");
+    let mut waiter = pin!(once.run(run));
+    assert!(is_pending(&mut waiter));
+    testing.advance(MINUTE)?;
+    testing.release("a")?;
+    waiter.await
+}
+
+#[tokio::test]
+async fn advancing_ends_leases_waits_and_keep_but_not_a_renewed_hold() -> Result<(), Error> {
+    let (client, other) = (Client::new("memory://advance")?, Client::new("memory://advance")?);
+    let renewed = other.lock("renewed").acquire().await?;
+    let leased = other.lock("leased").lease(20 * MINUTE).acquire().await?;
+    let once = client.once("k").keep(20 * MINUTE);
+    let is_replay = async || Ok::<_, Error>(once.run_detailed(async |_| Ok::<_, Error>(())).await?.replayed);
+    let (impatient, patient) = (client.lock("renewed").wait(20 * MINUTE), client.lock("leased"));
+    let (mut impatient, mut patient) = (pin!(impatient.acquire()), pin!(patient.acquire()));
+    assert!(!is_replay().await? && is_pending(&mut impatient) && is_pending(&mut patient));
+
+    client.testing()?.advance(15 * MINUTE)?;
+    assert!(leased.held() && is_replay().await? && is_pending(&mut impatient) && is_pending(&mut patient));
+
+    client.testing()?.advance(10 * MINUTE)?;
+    assert_eq!(leased.check().unwrap_err().loss_reason(), Some(LossReason::Lease));
+    assert_eq!(impatient.await.unwrap_err().code(), "BUSY");
+    assert!(patient.await?.token() > leased.token());
+    assert!(!is_replay().await? && renewed.held());
+    assert!(client.lock("renewed").try_acquire().await?.is_none());
+    assert_eq!((client.stats().lost, other.stats().lost), (0, 1));
+    Ok(())
+}
+
+#[tokio::test]
+async fn advancing_in_an_outage_loses_a_renewed_hold() -> Result<(), Error> {
+    let client = Client::new("memory://advance in an outage")?;
+    let (testing, hold) = (client.testing()?, client.lock("a").acquire().await?);
+    testing.set_outage(true);
+    testing.advance(MINUTE)?;
+    assert_eq!(hold.check().unwrap_err().loss_reason(), Some(LossReason::Expired));
+    testing.set_outage(false);
+    assert_eq!(testing.advance(Duration::MAX).unwrap_err().code(), "INVALID_ARGUMENT");
+    drop(hold);
+    testing.advance(366 * 24 * 60 * MINUTE)?;
+    client.lock("a").try_acquire().await?.unwrap().release().await
 }
 
 #[tokio::test]

@@ -1,10 +1,8 @@
 //! What the engine tells its host.
 
-use std::time::Duration;
-
 use smallvec::SmallVec;
 
-use crate::{Error, Id, Leader, LossReason, Status};
+use crate::{Error, Id, Leader, Status};
 
 /// A message for one mailbox.
 #[derive(Debug)]
@@ -41,51 +39,6 @@ pub struct Held {
     pub tokens: SmallVec<[u64; 2]>,
     /// Which run of a `once` key this is, from 1. Always 1 for a lock.
     pub attempt: u32,
-}
-
-/// Something that happened, for logs and metrics.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Event {
-    /// A hold began.
-    Acquired {
-        /// The lock's name.
-        name: String,
-        /// How long the call took.
-        waited: Duration,
-    },
-    /// A hold was released.
-    Released {
-        /// The lock's name.
-        name: String,
-        /// How long it lasted.
-        held: Duration,
-    },
-    /// A hold was lost.
-    Lost {
-        /// The lock's name.
-        name: String,
-        /// Why.
-        reason: LossReason,
-    },
-    /// A renewal failed and is being tried again. Reported once for each run of failures.
-    RenewalFailed {
-        /// The lock's name.
-        name: String,
-        /// What went wrong.
-        cause: String,
-    },
-    /// A `once` key has run, but the client has had to give up storing its result.
-    Unstored {
-        /// The key.
-        name: String,
-        /// What went wrong.
-        cause: String,
-    },
-    /// A connection was replaced.
-    Reconnected,
-    /// Something that the program's author or operator should put right.
-    Warning(String),
 }
 
 /// A client's counters. `held` and `waiting` are current; the rest are totals.

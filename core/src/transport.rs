@@ -1,6 +1,6 @@
 //! The engine's view of the outside: a clock, scripts to run, channels to hear and a host to tell.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use smallvec::SmallVec;
 
@@ -18,6 +18,11 @@ pub trait Transport {
 
     /// Reads a monotonic clock, which should keep running while the machine is suspended.
     fn now(&self) -> Instant;
+
+    /// Reads the wall clock, which only events are stamped with.
+    fn system_time(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + (self.now() - Instant::default())
+    }
 
     /// Runs a script on the primary that owns its first key, and gives the result to
     /// [`on_reply`](crate::Engine::on_reply), once. The engine keeps its own timeouts and accepts late replies,

@@ -4,6 +4,7 @@
 use std::io;
 use std::net::TcpStream;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
@@ -19,15 +20,18 @@ pub(crate) type Engine = watchlock_core::Engine<Router<Sockets>>;
 pub(crate) enum Order {
     /// Dial, and then read until the receiver's other end is dropped.
     Connect(ConnectionId, Address, oneshot::Receiver<()>),
-    /// The alarm has moved, a socket is full, or the engine has closed.
+    /// The alarm has moved, a socket is full, `memory://` has a request, or the engine has closed.
     Look,
     RefreshLogin,
     CloseWhenUnused,
-    /// A command for a `memory://` server.
-    #[cfg_attr(not(feature = "memory"), allow(dead_code))]
-    Command(ConnectionId, Vec<String>),
-    #[cfg_attr(not(feature = "memory"), allow(dead_code))]
-    Script(ConnectionId, Box<Request>),
+}
+
+/// What a connection asks of a `memory://` server.
+#[cfg_attr(not(feature = "memory"), allow(dead_code))]
+pub(crate) enum MemoryRequest {
+    Connect,
+    Command(Vec<String>),
+    Script(Box<Request>),
 }
 
 /// The connections that one caller reads.
@@ -41,7 +45,10 @@ pub(crate) struct CallerSockets {
 pub(crate) struct Sockets {
     /// Unlike the standard one, this clock runs while the machine is suspended, as leases in Redis do.
     origin: boot_time::Instant,
+    /// How far a test has moved the clock ahead.
+    pub skipped: Duration,
     is_memory: bool,
+    pub to_memory: Vec<(ConnectionId, MemoryRequest)>,
     open: FxHashMap<ConnectionId, Connection>,
     /// Dropping one makes the watchdog stop dialling or reading that connection.
     watched: FxHashMap<ConnectionId, oneshot::Sender<()>>,
@@ -63,7 +70,9 @@ impl Sockets {
     pub fn new(is_memory: bool) -> Self {
         Self {
             origin: boot_time::Instant::now(),
+            skipped: Duration::ZERO,
             is_memory,
+            to_memory: Vec::new(),
             open: FxHashMap::default(),
             watched: FxHashMap::default(),
             callers: FxHashMap::default(),
@@ -92,6 +101,15 @@ impl Sockets {
     /// Tries the full sockets again, with the next writes.
     pub fn unblock(&mut self) {
         self.unwritten.extend(&self.blocked);
+    }
+
+    pub fn until_alarm(&self) -> Duration {
+        self.alarm - self.now()
+    }
+
+    fn ask_memory(&mut self, id: ConnectionId, request: MemoryRequest) {
+        self.to_memory.push((id, request));
+        self.orders.push(Order::Look);
     }
 
     fn push_command(&mut self, id: ConnectionId) {
@@ -126,10 +144,17 @@ impl Driver for Sockets {
     const HAS_OWN_THREAD: bool = true;
 
     fn now(&self) -> Instant {
-        Instant::default() + self.origin.elapsed()
+        Instant::default() + (self.origin.elapsed() + self.skipped)
+    }
+
+    fn system_time(&self) -> SystemTime {
+        SystemTime::now() + self.skipped
     }
 
     fn connect(&mut self, id: ConnectionId, address: &Address, _: Role) {
+        if self.is_memory {
+            self.ask_memory(id, MemoryRequest::Connect);
+        }
         let (watched, unwatched) = oneshot::channel();
         self.watched.insert(id, watched);
         self.orders.push(Order::Connect(id, address.clone(), unwatched));
@@ -137,7 +162,8 @@ impl Driver for Sockets {
 
     fn send(&mut self, id: ConnectionId, command: &[&str]) {
         if self.is_memory {
-            return self.orders.push(Order::Command(id, command.iter().map(ToString::to_string).collect()));
+            return self
+                .ask_memory(id, MemoryRequest::Command(command.iter().map(ToString::to_string).collect()));
         }
         self.command.arg(command);
         self.push_command(id);
@@ -145,7 +171,7 @@ impl Driver for Sockets {
 
     fn send_script(&mut self, id: ConnectionId, request: &Request, with_source: bool) {
         if self.is_memory {
-            return self.orders.push(Order::Script(id, Box::new(request.clone())));
+            return self.ask_memory(id, MemoryRequest::Script(Box::new(request.clone())));
         }
         self.command.arg(&request.script.command(with_source)).arg(request.key_count());
         for word in request.words() {
@@ -190,6 +216,13 @@ impl Driver for Sockets {
 
     fn report(&mut self, event: Event) {
         self.tell_observer(Message::Event(event));
+    }
+}
+
+pub(crate) fn ring_if_due(engine: &mut Engine) {
+    if engine.driver().until_alarm().is_zero() {
+        engine.driver().alarm = Instant::NEVER;
+        engine.on_alarm();
     }
 }
 

@@ -50,7 +50,14 @@ impl Host {
         let rotation = credentials_refresh
             .map(|refresh| Rotation::new(&endpoint, refresh, options.spelling))
             .transpose()?;
-        let shared = Shared::new(endpoint, options.check()?, rotation, watchdog::spawn);
+        let mut config = options.check()?;
+        if endpoint.seeds.is_empty() {
+            // `memory://` has no connection to keep, and pings would slow a test that skips time.
+            config.keep_alive = None;
+        }
+        let shared = Shared::new(endpoint, config, rotation, watchdog::spawn);
+        #[cfg(feature = "memory")]
+        crate::memory::Memory::of(&shared).inspect(|memory| memory.lock().add_client(&shared));
         Ok(Self(Arc::new(Owner(shared, Runtimes::default()))))
     }
 
@@ -122,7 +129,7 @@ impl Host {
         self.shared().with_engine(|engine| engine.stats())
     }
 
-    /// The faults of a `memory://` server. With any other URL this fails as `InvalidArgument`.
+    /// What a test can make happen on a `memory://` server. With any other URL this fails as `InvalidArgument`.
     #[cfg(feature = "memory")]
     pub fn testing(&self) -> Result<crate::Testing, Error> {
         crate::Testing::new(self.shared())

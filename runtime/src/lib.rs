@@ -17,6 +17,8 @@ mod port;
 mod shared;
 mod survey;
 mod tasks;
+#[cfg(feature = "memory")]
+mod testing;
 #[cfg_attr(not(feature = "tls"), path = "tls/disabled.rs")]
 mod tls;
 mod watchdog;
@@ -24,9 +26,9 @@ mod watchdog;
 pub use credentials::{Credentials, DEFAULT_CREDENTIALS_REFRESH};
 pub use host::{Closer, Host};
 pub use mailbox::{MAX_QUEUED_EVENTS, Mailbox, Message, Nobody, Recipient};
-#[cfg(feature = "memory")]
-pub use memory::Testing;
 pub use mutex::Mutex;
 pub use port::Port;
 pub use survey::{Duplex, Primary, Survey, Topology};
+#[cfg(feature = "memory")]
+pub use testing::Testing;
 pub use watchlock_core as core;

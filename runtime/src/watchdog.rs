@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
 use watchlock_core::router::{Address, ConnectionId};
-use watchlock_core::{Command, Failure, Instant, Transport};
+use watchlock_core::{Command, Failure, Instant, OpenClients, Transport};
 
 use crate::connection::{Connection, Socket, is_passing};
 use crate::dial::Stream;
@@ -17,6 +17,8 @@ use crate::shared::Shared;
 /// Timers stand still during a suspend, so the clock that does not is read at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 const FULL_SOCKET_RETRY: Duration = Duration::from_millis(1);
+
+static OPEN_CLIENTS: OpenClients = OpenClients::new();
 
 pub(super) fn spawn(shared: Arc<Shared>) -> Result<mpsc::UnboundedSender<Order>, String> {
     let describe = |error| format!("cannot start the watchdog thread: {error}");
@@ -38,11 +40,26 @@ pub(super) fn spawn(shared: Arc<Shared>) -> Result<mpsc::UnboundedSender<Order>,
 }
 
 async fn run(shared: Arc<Shared>, mut orders: mpsc::UnboundedReceiver<Order>) {
+    if let Some(warning) = OPEN_CLIENTS.add(std::process::id()) {
+        shared.with_engine(|engine| engine.transport().report(warning));
+    }
     #[cfg(feature = "memory")]
-    let memory = crate::memory::MemoryClient::start(&shared);
+    let memory = crate::memory::Memory::of(&shared);
     spawn_local(refresh_credentials(shared.clone()));
     let (mut batch, mut is_orphaned) = (Vec::new(), false);
-    while let Some(sleep) = do_what_is_due(&shared, &mut is_orphaned) {
+    let take_turn = |is_orphaned: &mut bool| {
+        // Kept to the end of the turn, so that a test which has the server never finds a timer half dealt with.
+        #[cfg(feature = "memory")]
+        let _server = memory.as_ref().map(|memory| {
+            let mut server = memory.lock();
+            if server.serve(&shared) {
+                shared.order_if_running(Order::Look);
+            }
+            server
+        });
+        do_what_is_due(&shared, is_orphaned)
+    };
+    while let Some(sleep) = take_turn(&mut is_orphaned) {
         if sleep == Duration::MAX {
             orders.recv_many(&mut batch, 4096).await;
         } else if sleep.is_zero() {
@@ -58,7 +75,7 @@ async fn run(shared: Arc<Shared>, mut orders: mpsc::UnboundedReceiver<Order>) {
                 Order::CloseWhenUnused => is_orphaned = true,
                 Order::RefreshLogin => shared.rotation.iter().for_each(|rotation| rotation.hasten()),
                 #[cfg(feature = "memory")]
-                order if memory.is_some() => memory.as_ref().map_or((), |memory| memory.obey(order)),
+                Order::Connect(..) if memory.is_some() => {}
                 Order::Connect(id, address, unwatched) => {
                     let shared = shared.clone();
                     spawn_local(async move {
@@ -69,20 +86,17 @@ async fn run(shared: Arc<Shared>, mut orders: mpsc::UnboundedReceiver<Order>) {
                         }
                     });
                 }
-                Order::Command(..) | Order::Script(..) => {}
             }
         }
     }
+    OPEN_CLIENTS.remove();
 }
 
 /// Says how long to sleep, unless the client has closed.
 fn do_what_is_due(shared: &Arc<Shared>, is_orphaned: &mut bool) -> Option<Duration> {
     let was_orphaned = *is_orphaned;
     let act = |engine: &mut driver::Engine| {
-        if engine.transport().now() >= engine.driver().alarm {
-            engine.driver().alarm = Instant::NEVER;
-            engine.on_alarm();
-        }
+        driver::ring_if_due(engine);
         engine.driver().unblock();
         if *is_orphaned && engine.stats().held + engine.stats().waiting == 0 {
             *is_orphaned = false;

@@ -228,7 +228,8 @@ def test_a_result_that_ends_unstored_is_reported(connect, proxy, worker, name):
     proxy.black_hole()
     assert runner.leave("first") == "first"
     client.close(grace=0)
-    assert eventually(lambda: client.events("unstored"))[0]["name"] == name
+    (event,) = eventually(lambda: client.events("unstored"))
+    assert (event["name"], event["token"]) == (name, client.events("acquired")[0]["token"])
     eventually(lambda: "not stored" in worker.stderr)
 
 

@@ -104,13 +104,6 @@ def test_python(block, url, check, tmp_path):
     check(sys.executable, "example.py")
 
 
-@programs("js")
-def test_javascript(block, url, check, scratch):
-    program = scratch / f"{block.name}.mjs"
-    program.write_text(block.code.replace(EXAMPLE_URL, url))
-    check("node", program)
-
-
 @pytest.mark.xdist_group("typescript")
 @programs("ts")
 def test_typescript(block, url, check, scratch, typescript):

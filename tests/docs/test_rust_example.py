@@ -2,7 +2,7 @@ import contextlib
 import subprocess
 
 from harness import RedisServer, eventually
-from harness.pages import ROOT
+from harness.pages import ROOT, blocks
 
 PROGRAM = ROOT / "target/debug/leader-election"
 
@@ -36,3 +36,10 @@ def test_leader_election():
         second.kill()
         terms.append(next_news(first)[-1])
         assert int(terms[0]) < int(terms[1]) < int(terms[2])
+
+
+def test_traces():
+    (block,) = [it for it in blocks(ROOT / "docs/guides/observability.md", "rust") if it.original]
+    with RedisServer() as server:
+        options = {"env": {"WATCHLOCK_URL": server.url}, "text": True}
+        assert subprocess.check_output([ROOT / "target/debug/traces"], **options) == block.output

@@ -131,7 +131,8 @@ const HOST_CLIENTS = {
 
 async function connect(request) {
   const { hostClient = process.env.HOST_CLIENT ?? "ioredis", keyPrefix, ...options } = optionsOf(request);
-  options.onEvent = ({ type, name }) => emit(request.id, { note: "event", type, name });
+  options.onEvent = ({ type, name, token = null, label = null, reason = null, time }) =>
+    emit(request.id, { note: "event", type, name, token, label, reason, time: time / 1000 });
   if (options.credentials) {
     const path = options.credentials;
     options.credentials = () => {

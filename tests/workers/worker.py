@@ -162,7 +162,8 @@ async def obey(request, hold):
 
 async def connect(request):
     def on_event(event):
-        emit(request["id"], note="event", type=event.type, name=event.name)
+        fields = ("type", "name", "token", "label", "reason", "time")
+        emit(request["id"], note="event", **{field: getattr(event, field) for field in fields})
 
     options = options_of(request)
     if path := options.get("credentials"):

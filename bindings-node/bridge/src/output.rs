@@ -1,10 +1,10 @@
 //! To JavaScript.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
 use watchlock_core::{
-    Error, Event, Held, Holder, Id, Leader, LockKind, LossReason, Notice, Outcome, Stats, Status,
+    Details, Error, Event, Held, Holder, Id, Leader, LockKind, LossReason, Notice, Outcome, Stats, Status,
 };
 
 /// Writes one of the bridge's own types, none of which can fail to be JSON.
@@ -61,27 +61,8 @@ enum Message {
     Warning {
         message: String,
     },
-    Acquired {
-        name: String,
-        waited: f64,
-    },
-    Released {
-        name: String,
-        held: f64,
-    },
-    Lost {
-        name: String,
-        reason: &'static str,
-    },
-    RenewalFailed {
-        name: String,
-        cause: String,
-    },
-    Unstored {
-        name: String,
-        cause: String,
-    },
-    Reconnected,
+    #[serde(untagged)]
+    Event(Box<EventReport>),
     // The two commonest have no keys, which take the longest to parse.
     #[serde(untagged)]
     Granted((u64, u32, Vec<u64>)),
@@ -117,19 +98,53 @@ impl Output {
         })
     }
 
-    /// An event, if it is one that JavaScript knows.
+    /// An event or a warning.
     pub fn event(event: Event) -> Option<Self> {
-        Some(Self(match event {
-            Event::Acquired { name, waited } => Message::Acquired { name, waited: millis(waited) },
-            Event::Released { name, held } => Message::Released { name, held: millis(held) },
-            Event::Lost { name, reason } => Message::Lost { name, reason: reason.as_str() },
-            Event::RenewalFailed { name, cause } => Message::RenewalFailed { name, cause },
-            Event::Unstored { name, cause } => Message::Unstored { name, cause },
-            Event::Reconnected => Message::Reconnected,
-            Event::Warning(message) => Message::Warning { message },
-            _ => return None,
-        }))
+        if let Event::Warning(message) = event {
+            return Some(Self(Message::Warning { message }));
+        }
+        let Details { time, token, label, .. } = event.details()?.clone();
+        let common = EventReport {
+            r#type: event.kind(),
+            time: millis(time.duration_since(UNIX_EPOCH).unwrap_or_default()),
+            name: event.name().map(String::from),
+            token,
+            label,
+            ..EventReport::default()
+        };
+        Some(Self(Message::Event(Box::new(match event {
+            Event::Acquired { waited, .. } => EventReport { waited: Some(millis(waited)), ..common },
+            Event::GaveUp { waited, reason, .. } => {
+                EventReport { waited: Some(millis(waited)), reason: Some(reason), ..common }
+            }
+            Event::Released { held, .. } => EventReport { held: Some(millis(held)), ..common },
+            Event::Lost { reason, .. } => EventReport { reason: Some(reason.as_str().into()), ..common },
+            Event::RenewalFailed { cause, .. } | Event::Unstored { cause, .. } => {
+                EventReport { cause: Some(cause), ..common }
+            }
+            _ => common,
+        }))))
     }
+}
+
+#[derive(Default, Serialize)]
+struct EventReport {
+    r#type: &'static str,
+    time: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waited: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<String>,
 }
 
 /// A duration as JavaScript has it.

@@ -54,7 +54,7 @@ struct Stderr;
 
 impl Recipient for Stderr {
     fn post(&self, message: Message) {
-        if let Message::Event(Event::Unstored { name, cause }) = message {
+        if let Message::Event(Event::Unstored { name, cause, .. }) = message {
             let warning = format!("WatchlockWarning: the result of key {name:?} was not stored: {cause}");
             _ = writeln!(std::io::stderr(), "{warning}");
         }

@@ -7,6 +7,7 @@ pub mod idempotency;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use napi::bindgen_prelude::Function;
 use napi::threadsafe_function::ThreadsafeFunctionCallMode;
@@ -14,15 +15,18 @@ use napi::{Env, Result, Status};
 use napi_derive::napi;
 use watchlock_js_bridge::{self as bridge, Output, Settings};
 use watchlock_runtime::core::router::ConnectionId;
-use watchlock_runtime::core::{Error, Id};
-use watchlock_runtime::{Credentials, DEFAULT_CREDENTIALS_REFRESH, Host, Message, Port};
+use watchlock_runtime::core::{Error, Id, duration_from_millis};
+use watchlock_runtime::{Credentials, DEFAULT_CREDENTIALS_REFRESH, Host, Message, Mutex, Port};
 
 /// One client. Calls and results are JSON, as `watchlock-js-bridge` defines them.
 #[napi]
 pub struct Engine {
     host: Host,
     port: Rc<RefCell<Port>>,
+    wake: Arc<Mutex<Option<Wake>>>,
 }
+
+type Wake = Box<dyn Fn() + Send>;
 
 #[napi]
 impl Engine {
@@ -42,10 +46,13 @@ impl Engine {
         let host = host.map_err(refusal)?;
 
         let wake = wake.build_threadsafe_function::<()>().weak::<true>().build()?;
-        let wake = move || _ = wake.call((), ThreadsafeFunctionCallMode::NonBlocking);
-        let port = Rc::new(RefCell::new(Port::new(host.clone(), watches_sockets, wake)));
+        let wake: Wake = Box::new(move || _ = wake.call((), ThreadsafeFunctionCallMode::NonBlocking));
+        let wake = Arc::new(Mutex::new(Some(wake)));
+        let own_wake = wake.clone();
+        let call_wake = move || own_wake.lock().iter().for_each(|wake| wake());
+        let port = Rc::new(RefCell::new(Port::new(host.clone(), watches_sockets, call_wake)));
         exit::enrol(&env, &port)?;
-        let engine = Self { host, port };
+        let engine = Self { host, port, wake };
         engine.report_holds(false);
         Ok(engine)
     }
@@ -116,6 +123,31 @@ impl Engine {
     #[napi(catch_unwind)]
     pub fn fail_credentials(&self, cause: String) {
         self.host.provide_credentials(Err(cause));
+    }
+
+    /// Lets go of `wake`, which test runners take for a leak. From now on the host has to collect unasked.
+    #[napi(catch_unwind)]
+    pub fn stop_waking(&self) {
+        self.wake.lock().take();
+    }
+
+    /// Makes a name busy, on `memory://`.
+    #[napi(catch_unwind)]
+    pub fn hold(&self, name: String) -> Result<()> {
+        self.host.testing().and_then(|testing| testing.hold(&name)).map_err(refusal)
+    }
+
+    /// Ends what `hold` began.
+    #[napi(catch_unwind)]
+    pub fn release(&self, name: String) -> Result<()> {
+        self.host.testing().and_then(|testing| testing.release(&name)).map_err(refusal)
+    }
+
+    /// Moves time ahead, on `memory://`.
+    #[napi(catch_unwind)]
+    pub fn advance(&self, millis: f64) -> Result<()> {
+        let duration = duration_from_millis("duration", millis, millis).map_err(refusal)?;
+        self.host.testing().and_then(|testing| testing.advance(duration)).map_err(refusal)
     }
 
     /// Takes a lock away from its holders, on `memory://`.

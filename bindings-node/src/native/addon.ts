@@ -8,6 +8,10 @@ import { addonName } from "./platform";
 export interface Engine extends Driver {
   provideCredentials(username: string | undefined, password: string): void;
   failCredentials(cause: string): void;
+  stopWaking(): void;
+  hold(name: string): void;
+  release(name: string): void;
+  advance(milliseconds: number): void;
   lose(name: string): void;
   setOutage(isDown: boolean): void;
   flush(): number;

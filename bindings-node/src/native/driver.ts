@@ -56,12 +56,13 @@ export class NativeDriver implements Driver {
     this.#sockets.flush();
   }
 
-  lose(name: string): void {
-    checked(() => this.#engine.lose(name));
+  stopWaking(): void {
+    this.#engine.stopWaking();
   }
 
-  setOutage(isDown: boolean): void {
-    checked(() => this.#engine.setOutage(isDown));
+  /** Calls one of the engine's methods for `memory://`. */
+  test(action: (engine: Engine) => void): void {
+    checked(() => action(this.#engine));
   }
 
   refreshCredentials(): void {

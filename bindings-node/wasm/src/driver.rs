@@ -1,11 +1,11 @@
 //! A driver that only writes down what the router wants, so that JavaScript never re-enters the engine.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 use wasm_bindgen::prelude::wasm_bindgen;
 use watchlock_core::router::{Address, ConnectionId, Driver, Role};
-use watchlock_core::{Event, Instant, Notice};
+use watchlock_core::{Event, Instant, Notice, OpenClients};
 use watchlock_js_bridge::millis;
 
 #[wasm_bindgen]
@@ -16,6 +16,10 @@ extern "C" {
     /// In milliseconds.
     #[wasm_bindgen(method)]
     fn now(clock: &Clock) -> f64;
+
+    /// The wall clock, in milliseconds since the epoch.
+    #[wasm_bindgen(js_namespace = Date, js_name = now)]
+    fn date_now() -> f64;
 }
 
 /// Work for the host's connections and timer.
@@ -33,15 +37,25 @@ pub(crate) enum Message {
     Event(Event),
 }
 
+static OPEN_CLIENTS: OpenClients = OpenClients::new();
+
 pub(crate) struct Outbox {
     clock: Clock,
+    /// Whether it is among the open clients.
+    is_counted: bool,
     pub orders: Vec<Order>,
     pub messages: Vec<Message>,
 }
 
 impl Outbox {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, orders: Vec::new(), messages: Vec::new() }
+        Self { clock, is_counted: false, orders: Vec::new(), messages: Vec::new() }
+    }
+
+    pub fn note_closed(&mut self) {
+        if std::mem::take(&mut self.is_counted) {
+            OPEN_CLIENTS.remove();
+        }
     }
 }
 
@@ -54,7 +68,14 @@ impl Driver for Outbox {
         Instant((self.clock.now() * 1000.0) as u64)
     }
 
+    fn system_time(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_millis(date_now() as u64)
+    }
+
     fn connect(&mut self, ConnectionId(id): ConnectionId, address: &Address, role: Role) {
+        if !std::mem::replace(&mut self.is_counted, true) {
+            self.messages.extend(OPEN_CLIENTS.add(0).map(Message::Event));
+        }
         let Address { host, port } = address.clone();
         self.orders.push(Order::Connect { id, host, port, is_sentinel: role == Role::Sentinel });
     }

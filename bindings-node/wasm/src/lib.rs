@@ -108,6 +108,9 @@ impl Engine {
     /// Takes what the router wants done.
     pub fn orders(&mut self) -> String {
         self.0.dispatch(None);
+        if self.0.is_closed() {
+            self.0.driver().note_closed();
+        }
         bridge::to_json(&std::mem::take(&mut self.0.driver().orders))
     }
 

@@ -9,7 +9,7 @@ This is the blocking API. `watchlock.aio` has the same names for asyncio. Durati
 """
 
 from ._blocking import Client, Election, Hold, Lock
-from ._client import RwLock, Testing
+from ._client import RwLock
 from ._codecs import Codec
 from ._errors import (
     Busy,
@@ -24,6 +24,7 @@ from ._errors import (
 from ._native import VERSION
 from ._options import ClientOptions, LockOptions, OnceOptions
 from ._records import Event, Holder, HolderStatus, Leader, OnceResult, Stats, Status
+from ._testing import Testing
 
 __version__ = VERSION
 

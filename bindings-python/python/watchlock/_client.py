@@ -14,7 +14,9 @@ from ._options import ClientOptions, Duration, LockOptions, OnceOptions, OnLost,
 from ._records import Stats
 from ._redis_py import settings_like
 from ._steps import Steps
+from ._telemetry import Telemetry
 from ._templates import namer
+from ._testing import Testing
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -35,6 +37,7 @@ class BaseClient(Generic[LockT]):
         # By process id, and made on first use: gevent may patch a child after the fork.
         self._shared_by_pid: dict[int, ClientState] = {}
         self._is_closed = False
+        self._telemetry: Telemetry | None = None
 
     @classmethod
     def from_redis(cls, client: object, **options: Unpack[ClientOptions]) -> Self:
@@ -78,8 +81,13 @@ class BaseClient(Generic[LockT]):
 
     @property
     def testing(self) -> Testing:
-        """Makes things go wrong. Raises `InvalidArgument` unless the URL is `memory://`."""
-        return Testing(self)
+        """For unit tests. Raises `InvalidArgument` unless the URL is `memory://`."""
+        return Testing(self._shared())
+
+    def _use_telemetry(self, telemetry: Telemetry) -> None:
+        self._telemetry = telemetry
+        for shared in list(self._shared_by_pid.values()):
+            shared.telemetry = telemetry
 
     def _lock(self, spec: Spec, options: LockOptions) -> LockT:
         if (on_lost := options.get("on_lost")) is not None:
@@ -104,7 +112,7 @@ class BaseClient(Generic[LockT]):
             return self._shared_by_pid[os.getpid()]
         except KeyError:
             pass
-        shared = ClientState(self._settings, self._options)
+        shared = ClientState(self._settings, self._options, self._telemetry)
         if self._is_closed and self._shared_by_pid:
             shared.host.closer().close_now()
         return self._shared_by_pid.setdefault(os.getpid(), shared)
@@ -148,21 +156,3 @@ class RwLock(Generic[LockT]):
     def write(self, **options: Unpack[LockOptions]) -> LockT:
         """The exclusive side."""
         return self._client._lock(self._client._settings.side(self.name, True, options), options)
-
-
-class Testing:
-    """Faults on a `memory://` server, for all the clients that share it."""
-
-    __test__ = False
-
-    def __init__(self, client: BaseClient[Any]) -> None:
-        client._shared().host.check_testing()
-        self._client = client
-
-    def lose(self, name: str) -> None:
-        """Takes a name or a running `once` key from its holders, as an eviction would."""
-        self._client._shared().host.lose(name)
-
-    def set_outage(self, is_down: bool) -> None:
-        """Begins or ends an outage, in which every request is refused and leases run on."""
-        self._client._shared().host.set_outage(is_down)

@@ -14,12 +14,16 @@ from ._options import ClientOptions
 from ._process import MAX_QUEUED_EVENTS, current_process
 from ._records import Event
 from ._steps import finish
+from ._telemetry import Telemetry
 
 _Ports = weakref.WeakValueDictionary[int, LoopPort]
 
 
 class ClientState:
-    def __init__(self, settings: Settings, options: ClientOptions) -> None:
+    def __init__(
+        self, settings: Settings, options: ClientOptions, telemetry: Telemetry | None
+    ) -> None:
+        self.telemetry = telemetry
         self.process = process = current_process()
         self._hook, self._credentials = options.get("on_event"), options.get("credentials")
         self._hook_worker = process.workers("on_event", capacity=MAX_QUEUED_EVENTS)
@@ -51,6 +55,8 @@ class ClientState:
         self.process.flush(self._hook_worker)
 
     def on_event(self, event: Event) -> None:
+        if self.telemetry is not None:
+            self.telemetry.on_event(event)
         if self._hook is not None:
             self._hook_worker.submit(partial(self._hook, event))
 

@@ -12,6 +12,7 @@ from ._errors import Busy, InvalidArgument, LockLost
 from ._native import Command, Guarded, HoldState, Spec
 from ._options import Duration, OnLost
 from ._steps import Steps
+from ._telemetry import HoldSpan, Telemetry
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -21,6 +22,8 @@ MethodT = TypeVar("MethodT", bound=Callable[..., object])
 
 class Caller(Protocol):
     """What holds and locks need of their client."""
+
+    _telemetry: Telemetry | None
 
     def _run(self, command: Command) -> Steps[Any]: ...
     def _shared(self) -> ClientState: ...
@@ -49,6 +52,7 @@ class BaseHold:
         "_attempt",
         "_client",
         "_on_lost",
+        "_span",
         "_spec",
         "_state",
         "_task",
@@ -64,6 +68,7 @@ class BaseHold:
         self._client = client
         self._spec = spec
         self._on_lost = on_lost
+        self._span: HoldSpan | None = None
 
     @property
     def name(self) -> str:
@@ -108,9 +113,18 @@ class BaseHold:
             self._state, self._spec, SCOPES.get(), outer, id(task), is_scope, try_once
         )
 
+    def _wait(self, command: Command) -> Steps[Any]:
+        """Makes the call that acquires this hold."""
+        steps, telemetry = self._client._run(command), self._client._telemetry
+        return steps if telemetry is None else telemetry.follow_wait(self, steps)
+
+    def _end_span(self, outcome: str, error: BaseException | None = None) -> None:
+        if self._span is not None:
+            self._span.end(outcome, error)
+
     def _take(self, command: Command) -> Steps[Self]:
         try:
-            self._begin((yield from self._client._run(command)))
+            self._begin((yield from self._wait(command)))
             return self
         except BaseException:
             self._state.cancel()
@@ -138,9 +152,13 @@ class BaseHold:
         is_refused = False
         try:
             ticket: str = yield from self._client._run(command)
+            self._end_span("detached")
             return ticket
         except InvalidArgument:
             is_refused = True
+            raise
+        except BaseException as error:
+            self._end_span("failed", error)
             raise
         finally:
             call.cancel()
@@ -153,11 +171,14 @@ class BaseHold:
             # A coroutine that is being closed cannot wait.
             if not (error_type is GeneratorExit and self._is_async):
                 yield from self._client._run(Command.release(self._state))
-        except LockLost:
+        except LockLost as loss:
+            self._end_span("lost", loss)
             if error_type is None:
                 raise
         finally:
             self._state.release_in_background()
+            if self._span is not None:
+                self._span.end("released")
 
     def _begin(self, granted: tuple[list[int], int]) -> None:
         self._tokens, self._attempt = granted

@@ -61,7 +61,7 @@ class BaseLock(Generic[HoldT]):
         """Opens a scope. The caller cancels the hold if this raises."""
         is_paired = _pair_with_exit(hold, frame)
         command = hold._acquiring(None, is_scope=True, try_once=self._tries_once)
-        hold._begin((yield from self._client._run(command)))
+        hold._begin((yield from hold._wait(command)))
         open_scope(hold._state, hold)
         if not is_paired:
             self._unpaired[hold] = frame

@@ -32,12 +32,13 @@ def run_once(
     finally:
         hold._state.release_in_background()
         close_scope(hold._state)
+        hold._end_span("failed")
 
 
 def begin_once(hold: BaseHold) -> Steps[str | None]:
     """Gives the stored result, or else takes the key and opens the hold's scope."""
     try:
-        granted = yield from hold._client._run(hold._acquiring(None, is_scope=True))
+        granted = yield from hold._wait(hold._acquiring(None, is_scope=True))
         if isinstance(granted, str):
             return granted
         hold._begin(granted)
@@ -57,25 +58,35 @@ def _run(
             result = yield from _awaited(result).__await__()
     except Exception as error:
         if isinstance(error, retryable):
-            yield from _end_quietly(hold, Command.retryable(hold._state))
+            yield from _end_quietly(hold, Command.retryable(hold._state), "retryable")
         else:
-            yield from _end_quietly(hold, Command.failed(hold._state, type(error).__name__))
+            command = Command.failed(hold._state, type(error).__name__)
+            yield from _end_quietly(hold, command, "failed")
         if isinstance(error, StopIteration) and not hold._is_async:
             return error
         raise
     if inspect.iscoroutine(result) and not hold._is_async and _has_not_begun(result):
         result.close()
-        yield from _end_quietly(hold, Command.retryable(hold._state))
+        yield from _end_quietly(hold, Command.retryable(hold._state), "retryable")
         raise InvalidArgument(f"fn ({fn!r}) gave a coroutine, which has not run; use watchlock.aio")
     command, text = storing(hold._state, result, form)
-    yield from hold._client._run(command)
+    yield from _end(hold, command, "stored")
     return OnceResult(parse(hold.name, text, form), replayed=False)
 
 
-def _end_quietly(hold: BaseHold, command: Command) -> Steps[None]:
+def _end(hold: BaseHold, command: Command, outcome: str) -> Steps[None]:
+    try:
+        yield from hold._client._run(command)
+    except WatchlockError as error:
+        hold._end_span(outcome, error)
+        raise
+    hold._end_span(outcome)
+
+
+def _end_quietly(hold: BaseHold, command: Command, outcome: str) -> Steps[None]:
     """The operation's own error is the one to raise."""
     with contextlib.suppress(WatchlockError):
-        yield from hold._client._run(command)
+        yield from _end(hold, command, outcome)
 
 
 def _has_not_begun(coroutine: Coroutine[Any, Any, Any]) -> bool:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from ._errors import LossReason
-
 T_co = TypeVar("T_co", covariant=True)
 
 
@@ -58,18 +56,27 @@ class Leader:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """What `on_event` is given. Every type but `reconnected` has a `name` and one more field."""
+    """What `on_event` is given. Every type but `reconnected` has a `name`."""
 
-    type: Literal["acquired", "released", "lost", "renewal_failed", "unstored", "reconnected"]
+    type: Literal[
+        "acquired", "gave_up", "released", "lost", "renewal_failed", "unstored", "reconnected"
+    ]
     name: str | None = None
     waited: float | None = None
-    """For `acquired`: how long the call took."""
+    """For `acquired` and `gave_up`: how long the call took."""
     held: float | None = None
     """For `released`: how long the hold lasted."""
-    reason: LossReason | None = None
-    """For `lost`."""
+    reason: str | None = None
+    """For `lost`, that of `LockLost`. For `gave_up`, the error's code in lower case, such as
+    `busy`, or else `cancelled`."""
     cause: str | None = None
     """For `renewal_failed` and `unstored`."""
+    token: int | None = None
+    """The fencing token of `name`, if that was granted."""
+    label: str | None = None
+    """The caller's label, if it gave one."""
+    time: float = 0.0
+    """When it happened, as `time.time()`. The hook may be told later."""
 
 
 @dataclass(frozen=True, slots=True)

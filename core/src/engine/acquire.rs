@@ -101,6 +101,7 @@ impl<T: Transport> Engine<T> {
             return Ok(false);
         }
         if !self.is_admitted(id) {
+            self.report_giving_up(id, Some(&Error::closed()));
             self.discard(id);
             return Err(Error::closed());
         }
@@ -119,7 +120,9 @@ impl<T: Transport> Engine<T> {
         self.stats.held += 1;
         self.stats.acquired += 1;
         if self.reports_holds {
-            self.transport.report(Event::Acquired { name: hold.spec.name().into(), waited });
+            let hold = known!(self.holds.get(&id));
+            let (name, details) = (hold.spec.name().into(), self.details_of(hold, 0));
+            self.transport.report(Event::Acquired { name, waited, details });
         }
     }
 
@@ -138,6 +141,7 @@ impl<T: Transport> Engine<T> {
     }
 
     pub(super) fn fail(&mut self, id: Id, error: Error) {
+        self.report_giving_up(id, Some(&error));
         self.stats.busy += u64::from(matches!(error, Error::Busy(_)));
         self.end_without_hold(id, Err(error));
     }

@@ -53,8 +53,7 @@ impl<T: Transport> Engine<T> {
             if let Some(watcher) = &hold.watcher {
                 self.transport.deliver(watcher, Notice::Lost(id, hold.error_of(CLOSED)));
             }
-            let (spec, since) = (hold.spec.clone(), hold.since);
-            self.count_release(&spec, since);
+            self.count_release(id);
         }
         self.end_grace();
         for id in self.hold_ids() {
@@ -143,6 +142,7 @@ impl<T: Transport> Engine<T> {
     /// Fails a call. One that was already offered its hold learns of this when it comes to take it.
     fn dismiss(&mut self, id: Id) {
         if matches!(self.step_of(id), Some(Step::Offered(_))) {
+            self.report_giving_up(id, Some(&Error::closed()));
             self.discard(id);
         } else {
             self.fail(id, Error::closed());

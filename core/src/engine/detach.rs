@@ -19,8 +19,8 @@ impl<T: Transport> Engine<T> {
         if self.verify(id).is_err() {
             return self.release(call, id, Ending::default(), mailbox);
         }
+        self.count_release(id);
         let hold = known!(self.holds.remove(&id));
-        self.count_release(&hold.spec, hold.since);
         let min_hold = hold.since + hold.spec.min_hold - self.now;
         let mut detach =
             Detach { ticket: self.ids.owner(), keep: keep.max(min_hold), done: 0, parts: Vec::new() };

@@ -8,9 +8,7 @@ use super::state::ids::{OwnerId, known};
 use super::state::operation::{OperationKind, Release};
 use super::state::timers::Timer;
 use crate::options::{Family, check_extension};
-use crate::{
-    Ending, Error, Event, Id, Instant, LockSpec, LossReason, MAX_RESULT_BYTES, Notice, Outcome, Transport,
-};
+use crate::{Ending, Error, Event, Id, LockSpec, LossReason, MAX_RESULT_BYTES, Notice, Outcome, Transport};
 
 /// An error's type is only shown in a message, so a longer one is cut.
 const MAX_ERROR_TYPE_CHARS: usize = 200;
@@ -113,13 +111,16 @@ impl<T: Transport> Engine<T> {
                 hold.state = HoldState::Lost(loss);
                 self.stats.held -= 1;
                 self.stats.lost += 1;
-                let name = hold.spec.targets[loss.index].name().into();
-                self.transport.report(Event::Lost { name, reason: loss.reason });
+                let hold = known!(self.holds.get(&id));
+                let (name, details) =
+                    (hold.spec.targets[loss.index].name().into(), self.details_of(hold, loss.index));
+                self.transport.report(Event::Lost { name, reason: loss.reason, details });
                 if let Some(watcher) = hold.watcher.as_ref().filter(|_| !has_been_told) {
                     self.transport.deliver(watcher, Notice::Lost(id, hold.error_of(loss)));
                 }
             }
         }
+        let hold = known!(self.holds.get(&id));
         let is_leaked = hold.watcher.is_none();
         for owner in hold.grants.clone() {
             self.stop_if_unused(owner, loss.reason);
@@ -158,19 +159,20 @@ impl<T: Transport> Engine<T> {
 
     pub(super) fn release(&mut self, call: Id, id: Id, ending: Ending, mailbox: T::Mailbox) {
         let loss = self.verify(id).err();
-        let Some(hold) = self.step_of(id).is_none().then(|| self.holds.remove(&id)).flatten() else {
+        if self.holds.get(&id).is_none_or(|hold| hold.step().is_some()) {
             // It has been released before, or has not begun.
             return self.finish(&mailbox, call, Ok(Outcome::Done));
-        };
-        if loss.is_none() {
-            self.count_release(&hold.spec, hold.since);
         }
+        if loss.is_none() {
+            self.count_release(id);
+        }
+        let hold = known!(self.holds.remove(&id));
 
         let ending = settle_ending(&hold.spec, ending, loss.is_some());
         // A run that was lost only by being slow may still store its result, so for a result Redis has the last word.
         let may_store = ending.has_result() && !self.is_closed();
         if ending.has_result() && !may_store {
-            self.report_unstored(hold.spec.name(), "the client is closed");
+            self.report_unstored(hold.spec.name(), "the client is closed", self.details_of(&hold, 0));
         }
         let result = match (loss.filter(|_| !may_store), &ending) {
             (Some(error), _) => Err(error),
@@ -196,11 +198,13 @@ impl<T: Transport> Engine<T> {
         call.inspect(|call| self.finish_call_if_done(*call));
     }
 
-    pub(super) fn count_release(&mut self, spec: &LockSpec, since: Instant) {
+    pub(super) fn count_release(&mut self, id: Id) {
         self.stats.held -= 1;
         self.stats.released += 1;
         if self.reports_holds {
-            self.transport.report(Event::Released { name: spec.name().into(), held: self.now - since });
+            let hold = known!(self.holds.get(&id));
+            let (name, details) = (hold.spec.name().into(), self.details_of(hold, 0));
+            self.transport.report(Event::Released { name, held: self.now - hold.since, details });
         }
     }
 

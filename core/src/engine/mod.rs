@@ -15,6 +15,7 @@ mod close;
 mod detach;
 mod early;
 mod election;
+mod events;
 mod hold;
 mod invariants;
 mod operation;
@@ -56,7 +57,8 @@ impl<T: Transport> Engine<T> {
         self.stats
     }
 
-    /// Whether to report [`Event::Acquired`] and [`Event::Released`], which cost something. Off by default.
+    /// Whether to report [`Event::Acquired`], [`Event::GaveUp`] and [`Event::Released`], which cost something.
+    /// Off by default.
     pub fn report_holds(&mut self, enabled: bool) {
         self.reports_holds = enabled;
     }
@@ -113,6 +115,7 @@ impl<T: Transport> Engine<T> {
     pub fn cancel(&mut self, call: Id) {
         self.read_clock();
         if self.holds.contains_key(&call) {
+            self.report_giving_up(call, None);
             self.discard(call);
         }
         self.calls.cancel(call);
@@ -200,7 +203,7 @@ impl<T: Transport> Engine<T> {
     pub fn on_reconnect(&mut self) {
         self.read_clock();
         self.stats.reconnects += 1;
-        self.transport.report(Event::Reconnected);
+        self.transport.report(Event::Reconnected { details: self.details(None, None) });
         self.verify_grants();
         self.settle();
     }

@@ -16,8 +16,8 @@ use super::state::timers::Timer;
 use crate::options::Family;
 use crate::transport::Fate;
 use crate::{
-    Cause, Error, Event, Failure, ForceOptions, Id, Instant, Lane, LockSpec, LossReason, Outcome, Reply,
-    Request, Transport,
+    Cause, Details, Error, Event, Failure, ForceOptions, Id, Instant, Lane, LockSpec, LossReason, Outcome,
+    Reply, Request, Transport,
 };
 
 /// A release that has failed this often stops holding up its caller.
@@ -137,7 +137,12 @@ impl<T: Transport> Engine<T> {
         match kind {
             OperationKind::Release(release) => {
                 if release.stores_result() {
-                    self.report_unstored(release.name.text(), "its record was removed, or taken over");
+                    let details = self.details(Some(&release.name.spec), release.token);
+                    self.report_unstored(
+                        release.name.text(),
+                        "its record was removed, or taken over",
+                        details,
+                    );
                 }
                 Some(Error::lost(release.name.text(), LossReason::Removed))
             }
@@ -319,12 +324,12 @@ impl<T: Transport> Engine<T> {
             return Ok(Outcome::Done);
         }
         let key = release.name.text();
-        self.report_unstored(key, cause);
+        self.report_unstored(key, cause, self.details(Some(&release.name.spec), release.token));
         let message = format!("key {key:?} has run, but its result may not be stored: {cause}");
         Err(Error::unavailable(Cause::Other, message))
     }
 
-    pub(super) fn report_unstored(&mut self, key: &str, cause: &str) {
-        self.transport.report(Event::Unstored { name: key.into(), cause: cause.into() });
+    pub(super) fn report_unstored(&mut self, key: &str, cause: &str, details: Details) {
+        self.transport.report(Event::Unstored { name: key.into(), cause: cause.into(), details });
     }
 }

@@ -185,7 +185,8 @@ impl<T: Transport> Engine<T> {
         let grant = known!(self.grants.get(&owner));
         if grant.retry.failures() == 1 {
             let (name, cause) = (grant.name.text().into(), grant.retry.cause().into());
-            self.transport.report(Event::RenewalFailed { name, cause });
+            let details = self.details(Some(&grant.name.spec), Some(grant.token));
+            self.transport.report(Event::RenewalFailed { name, cause, details });
         }
     }
 }

@@ -29,7 +29,9 @@ impl Rules {
     /// The result to store for a handler's response, or `None` if the key is to be freed.
     ///
     /// Header values are as in [`Response`]. `body` is `None` if it grew past [`MAX_BODY_BYTES`].
-    /// `choice` is what the application's `store` callback gave; the handler's own mark comes before it.
+    /// `choice` is what the application's `store` callback gave; the handler's own mark comes before it. Where
+    /// that gave nothing, an adapter gives `true` unless it saw the handler return this status, since a framework may
+    /// have made the response from an error that came after the effect.
     pub fn record(
         &self,
         status: u16,

@@ -323,6 +323,20 @@ impl LockSpec {
         self.label.as_deref()
     }
 
+    /// The primitive, as spans and metrics name it: `lock`, `read`, `write`, `semaphore`, `once`, `election` or
+    /// `adopted`.
+    pub fn kind_name(&self) -> &'static str {
+        match (&self.entry, self.access) {
+            (Entry::Campaign(_), _) => "election",
+            (Entry::Ticket(_), _) => "adopted",
+            (_, Access::Hold(Kind::Lock)) => "lock",
+            (_, Access::Hold(Kind::Read)) => "read",
+            (_, Access::Hold(Kind::Write)) => "write",
+            (_, Access::Hold(Kind::Semaphore { .. })) => "semaphore",
+            (_, Access::Once { .. }) => "once",
+        }
+    }
+
     pub(crate) fn family(&self) -> Family {
         match self.access {
             Access::Hold(Kind::Lock) => Family::Lock,

@@ -1,6 +1,7 @@
 //! What the router asks of the outside. A driver moves commands and replies, and decides nothing.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use smallvec::SmallVec;
 
@@ -100,6 +101,11 @@ pub trait Driver {
 
     /// See [`Transport::now`](crate::Transport::now).
     fn now(&self) -> Instant;
+
+    /// See [`Transport::system_time`](crate::Transport::system_time).
+    fn system_time(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + (self.now() - Instant::default())
+    }
 
     /// Begins to open a connection, looking the address up afresh.
     fn connect(&mut self, connection: ConnectionId, address: &Address, role: Role);

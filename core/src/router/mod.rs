@@ -25,7 +25,7 @@ mod upkeep;
 mod witness;
 mod writes;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub use config::{Discovery, Login, Servers};
 pub use discovery::Arrangement;
@@ -43,6 +43,10 @@ impl<D: Driver> Transport for Router<D> {
 
     fn now(&self) -> Instant {
         self.driver.now()
+    }
+
+    fn system_time(&self) -> SystemTime {
+        self.driver.system_time()
     }
 
     fn send(&mut self, request: Request) {

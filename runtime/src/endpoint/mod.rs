@@ -81,11 +81,14 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub fn parse(text: &str) -> Result<Self, Error> {
+        // Any text names a server, such as the name of a test, so this is not read as a URL.
+        if let Some((scheme, name)) = text.split_once("://")
+            && scheme.trim_start().eq_ignore_ascii_case("memory")
+        {
+            return Self::memory(name);
+        }
         let urls = syntax::split(text)?;
         let url = &urls[0];
-        if url.scheme() == "memory" {
-            return Self::memory(url);
-        }
         let parameters = Parameters::read(&urls)?;
         let mut endpoint = Self {
             login: login(&urls, &parameters)?,
@@ -129,16 +132,12 @@ impl Endpoint {
     }
 
     #[cfg(feature = "memory")]
-    fn memory(url: &Url) -> Result<Self, Error> {
-        let name = url.host_str().unwrap_or_default();
-        if url.as_str().strip_prefix("memory://") != Some(name) {
-            return Err(invalid("must be memory:// or memory://name, with nothing more"));
-        }
+    fn memory(name: &str) -> Result<Self, Error> {
         Ok(Self { memory: Some(name.into()), ..Self::default() })
     }
 
     #[cfg(not(feature = "memory"))]
-    fn memory(_: &Url) -> Result<Self, Error> {
+    fn memory(_: &str) -> Result<Self, Error> {
         Err(invalid("memory:// needs the cargo feature \"memory\" of the watchlock crate"))
     }
 }

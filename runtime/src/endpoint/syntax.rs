@@ -55,7 +55,7 @@ fn parse(text: &str) -> Result<Url, Error> {
         return Err(without_scheme(text));
     };
     let scheme = scheme.to_ascii_lowercase();
-    if !(TCP_SCHEMES.contains(&&*scheme) || SOCKET_SCHEMES.contains(&&*scheme) || scheme == "memory") {
+    if !(TCP_SCHEMES.contains(&&*scheme) || SOCKET_SCHEMES.contains(&&*scheme)) {
         return Err(invalid(format!("scheme ({scheme:?}) must be redis, rediss or unix")));
     }
     let url = match Url::parse(text) {

@@ -67,6 +67,7 @@ class Run:
         """A run that has not ended counts as a crash."""
         self.is_over = True
         self.hold._state.release_in_background()
+        self.hold._end_span("failed")
 
     def __del__(self) -> None:
         """Other middleware may drop a streamed response without reading or closing it."""
@@ -78,7 +79,9 @@ class Run:
         try:
             record = Rules.failure_record() if has_failed else self._record()
             yield Command.retryable(state) if record is None else Command.returned(state, record)
+            self.hold._end_span("retryable" if record is None else "stored")
         except WatchlockError as error:
+            self.hold._end_span("failed", error)
             log.warning("a response was sent, but perhaps not stored: %s", error)
         finally:
             self.cancel()

@@ -170,6 +170,8 @@ pub(crate) struct Release {
     pub needs_tombstone: bool,
     /// When it was granted, if it was.
     pub since: Option<Instant>,
+    /// The token that it was granted, if it was.
+    pub token: Option<u64>,
     /// The end of `min_hold`.
     pub keep_until: Instant,
     pub ending: Ending,
@@ -187,6 +189,7 @@ impl Release {
             owner,
             needs_tombstone,
             since: None,
+            token: None,
             keep_until: Instant::default(),
             ending: Ending::Retryable,
             was_contended: false,
@@ -200,6 +203,7 @@ impl Release {
             ttl,
             was_contended,
             since: Some(since),
+            token: Some(grant.token),
             ..Self::undoing(grant.name, owner, grant.late_attempts > 0)
         };
         if grant.was_used || ending.is_some() {

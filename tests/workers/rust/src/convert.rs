@@ -4,7 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use watchlock::{
-    Client, Credentials, Error, Event, Hold, Holder, Lock, LockKind, LossReason, OnCrash, Once, Status,
+    Client, Credentials, Details, Error, Event, Hold, Holder, Lock, LockKind, LossReason, OnCrash, Once,
+    Status,
 };
 
 pub enum Failure {
@@ -91,16 +92,18 @@ pub fn client(request: &Value) -> Result<Client, Error> {
 }
 
 fn report(client: u64, event: &Event) {
-    let (kind, name) = match event {
-        Event::Acquired { name, .. } => ("acquired", Some(name)),
-        Event::Released { name, .. } => ("released", Some(name)),
-        Event::Lost { name, .. } => ("lost", Some(name)),
-        Event::RenewalFailed { name, .. } => ("renewal_failed", Some(name)),
-        Event::Unstored { name, .. } => ("unstored", Some(name)),
-        Event::Reconnected => ("reconnected", None),
-        _ => return,
+    let Some(Details { time, token, label, .. }) = event.details() else { return };
+    let reason = match event {
+        Event::GaveUp { reason, .. } => Some(reason.as_str()),
+        Event::Lost { reason, .. } => Some(reason.as_str()),
+        _ => None,
     };
-    emit(client, json!({ "note": "event", "type": kind, "name": name }));
+    let (kind, name, time) =
+        (event.kind(), event.name(), time.duration_since(std::time::UNIX_EPOCH).unwrap());
+    emit(
+        client,
+        json!({ "note": "event", "type": kind, "name": name, "token": token, "label": label, "reason": reason, "time": time.as_secs_f64() }),
+    );
 }
 
 pub fn lock(client: &Client, spec: &Value) -> Lock {

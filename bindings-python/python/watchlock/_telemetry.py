@@ -1,0 +1,27 @@
+"""What a client needs of `watchlock.opentelemetry`, which it never imports."""
+
+from typing import Any, Protocol
+
+from ._native import Spec
+from ._records import Event
+from ._steps import Steps
+
+
+class HoldSpan(Protocol):
+    def end(self, outcome: str, error: BaseException | None = None) -> None:
+        """Only the first end counts. `error` is the client's own, from ending the hold."""
+
+
+class Traced(Protocol):
+    """A hold, which has not begun."""
+
+    _spec: Spec
+    _span: HoldSpan | None
+
+
+class Telemetry(Protocol):
+    def follow_wait(self, hold: Traced, steps: Steps[Any]) -> Steps[Any]:
+        """Makes the call that acquires `hold`, and gives that its span."""
+
+    def on_event(self, event: Event) -> None:
+        """Is called on the dispatcher, and must not block."""

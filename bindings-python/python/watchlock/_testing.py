@@ -1,0 +1,49 @@
+"""What a unit test can make happen on a `memory://` server."""
+
+from ._client_state import ClientState
+from ._options import Duration
+
+
+class Testing:
+    """Makes things happen on a `memory://` server, for all the clients that share it.
+
+    The methods are the same for asyncio, and are not awaited.
+    """
+
+    __test__ = False
+
+    def __init__(self, shared: ClientState) -> None:
+        shared.host.check_testing()
+        self._shared = shared
+
+    def hold(self, name: str) -> None:
+        """Makes a name busy for every primitive, `once` included, as if another process held it.
+
+        That lasts until `release`. A name that is held already raises `InvalidArgument`.
+        """
+        self._shared.host.hold(name)
+
+    def release(self, name: str) -> None:
+        """Ends what `hold` began, and lets waiters in. Any other name is left as it is."""
+        self._shared.host.release(name)
+
+    def advance(self, duration: Duration) -> None:
+        """Moves time ahead, by up to 366 days, without sleeping.
+
+        Leases, waits and `keep` end, and the watchdog renews what it holds. The `lost` event of a
+        hold that was lost is set when this returns.
+        """
+        self._shared.host.advance(duration)
+        self._shared.process.flush()
+
+    def lose(self, name: str) -> None:
+        """Takes a name or a running `once` key from its holders, as an eviction would.
+
+        Their `lost` events are set when this returns.
+        """
+        self._shared.host.lose(name)
+        self._shared.process.flush()
+
+    def set_outage(self, is_down: bool) -> None:
+        """Begins or ends an outage, in which every request is refused and leases run on."""
+        self._shared.host.set_outage(is_down)

@@ -1,0 +1,189 @@
+//! What happened, for logs and metrics.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use crate::{Error, LossReason};
+
+/// Something that happened, for logs and metrics.
+///
+/// The methods give what most kinds have in common, so a hook need only match on the rest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A hold began.
+    Acquired {
+        /// The lock's name.
+        name: String,
+        /// How long the call took.
+        waited: Duration,
+        /// Whose it is, and when.
+        details: Details,
+    },
+    /// A call to acquire ended with neither a hold nor a stored result.
+    GaveUp {
+        /// The lock's name.
+        name: String,
+        /// How long the call took.
+        waited: Duration,
+        /// The error's [code](Error::code) in lower case, such as `busy`, or else `cancelled`.
+        reason: String,
+        /// Whose it was, and when.
+        details: Details,
+    },
+    /// A hold was released.
+    Released {
+        /// The lock's name.
+        name: String,
+        /// How long it lasted.
+        held: Duration,
+        /// Whose it was, and when.
+        details: Details,
+    },
+    /// A hold was lost.
+    Lost {
+        /// The lock's name.
+        name: String,
+        /// Why.
+        reason: LossReason,
+        /// Whose it was, and when.
+        details: Details,
+    },
+    /// A renewal failed and is being tried again. Reported once for each run of failures.
+    RenewalFailed {
+        /// The lock's name.
+        name: String,
+        /// What went wrong.
+        cause: String,
+        /// Whose it is, and when.
+        details: Details,
+    },
+    /// A `once` key has run, but the client has had to give up storing its result.
+    Unstored {
+        /// The key.
+        name: String,
+        /// What went wrong.
+        cause: String,
+        /// Whose it was, and when.
+        details: Details,
+    },
+    /// A connection was replaced.
+    Reconnected {
+        /// When.
+        details: Details,
+    },
+    /// Something that the program's author or operator should put right.
+    Warning(String),
+}
+
+/// What every event but a warning carries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Details {
+    /// When it happened, by this machine's clock. A hook may be told later.
+    pub time: SystemTime,
+    /// The fencing token of the event's name, if that was granted.
+    pub token: Option<u64>,
+    /// The caller's label, if it gave one.
+    pub label: Option<String>,
+}
+
+impl Event {
+    /// A stable name, the same in every language, such as `acquired` or `gave_up`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Acquired { .. } => "acquired",
+            Self::GaveUp { .. } => "gave_up",
+            Self::Released { .. } => "released",
+            Self::Lost { .. } => "lost",
+            Self::RenewalFailed { .. } => "renewal_failed",
+            Self::Unstored { .. } => "unstored",
+            Self::Reconnected { .. } => "reconnected",
+            Self::Warning(_) => "warning",
+        }
+    }
+
+    /// The name of the lock or the `once` key that it is about.
+    pub fn name(&self) -> Option<&str> {
+        self.parts().0.map(String::as_str)
+    }
+
+    /// Its time, token and label. A warning has none.
+    pub fn details(&self) -> Option<&Details> {
+        self.parts().1
+    }
+
+    fn parts(&self) -> (Option<&String>, Option<&Details>) {
+        match self {
+            Self::Acquired { name, details, .. }
+            | Self::GaveUp { name, details, .. }
+            | Self::Released { name, details, .. }
+            | Self::Lost { name, details, .. }
+            | Self::RenewalFailed { name, details, .. }
+            | Self::Unstored { name, details, .. } => (Some(name), Some(details)),
+            Self::Reconnected { details } => (None, Some(details)),
+            Self::Warning(_) => (None, None),
+        }
+    }
+}
+
+/// Why a wait ended with no hold, as events and spans say it. No error means that its caller left.
+pub fn reason_for_giving_up(error: Option<&Error>) -> String {
+    error.map_or("cancelled", Error::code).to_ascii_lowercase()
+}
+
+const MANY_CLIENTS: u64 = 100;
+const HAS_WARNED: u64 = 1 << 31;
+
+/// Counts the open clients of a process, to warn of a program that makes one for each request.
+///
+/// The process id is kept above the count in one word, so that a forked child starts afresh and inherits no lock.
+#[derive(Debug, Default)]
+pub struct OpenClients(AtomicU64);
+
+impl OpenClients {
+    /// None are open.
+    pub const fn new() -> Self {
+        Self(AtomicU64::new(0))
+    }
+
+    /// Counts a client that has begun to use connections. Gives the warning for the first that makes a hundred.
+    pub fn add(&self, pid: u32) -> Option<Event> {
+        let mut warns = false;
+        _ = self.0.fetch_update(Relaxed, Relaxed, |word| {
+            let own = if word >> 32 == u64::from(pid) { word } else { u64::from(pid) << 32 } + 1;
+            warns = own & u64::from(u32::MAX) == MANY_CLIENTS;
+            Some(if warns { own | HAS_WARNED } else { own })
+        });
+        warns.then(|| {
+            Event::Warning(format!(
+                "{MANY_CLIENTS} clients are open in this process, and each has connections of its own; make one \
+                 client and share it, or close each after use"
+            ))
+        })
+    }
+
+    /// Says that a client which this process has counted is closed.
+    pub fn remove(&self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::OpenClients;
+
+    #[test]
+    fn the_hundredth_open_client_warns_once_in_each_process() {
+        let clients = OpenClients::new();
+        let warned_at = |pid| (1..=300).filter(|_| clients.add(pid).is_some()).collect::<Vec<_>>();
+        for _ in 0..300 {
+            assert!(clients.add(7).is_none());
+            clients.remove();
+        }
+        assert_eq!(warned_at(7), [100]);
+        (0..300).for_each(|_| clients.remove());
+        assert_eq!(warned_at(7), [0; 0]);
+        assert_eq!(warned_at(8), [100]);
+    }
+}
