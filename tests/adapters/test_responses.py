@@ -55,6 +55,11 @@ def test_an_error_with_a_status_does_not_free_the_key(new_payment, thrown):
         assert (retry.status, retry.is_replay, payment.attempts) == (first.status, True, [1])
 
 
+def test_an_error_does_not_pass_on_the_mark_of_another_service(payment):
+    payment.send(fail=True, thrown="sdk", status=409, headers={"Idempotency-Store": "false"})
+    assert (payment.send().is_replay, payment.attempts) == (True, [1])
+
+
 def test_all_else_is_stored(new_payment):
     plain = [(status, {}) for status in (204, 303, 400, 402, 409, 500, 503)]
     for status, headers in [*plain, (202, {"Retry-After": "7"})]:

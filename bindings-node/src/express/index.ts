@@ -44,8 +44,19 @@ export function idempotent<Request extends IncomingMessage = ExpressRequest>(
       request,
       incoming: request,
       outgoing: response,
-      prepare: ({ hold }) => (response.locals = Object.assign(response.locals ?? {}, { hold })),
+      prepare(run) {
+        response.locals = Object.assign(response.locals ?? {}, { hold: run.hold });
+        run.hasThrown = () => isErrorPage(response);
+      },
       answer: (answer) => sendAnswer(response, answer),
       next,
     });
+}
+
+/** Whether this is what Express itself makes of an error that no error handler has answered. */
+function isErrorPage(response: ServerResponse): boolean {
+  return (
+    response.getHeader("content-security-policy") === "default-src 'none'" &&
+    response.getHeader("content-type") === "text/html; charset=utf-8"
+  );
 }

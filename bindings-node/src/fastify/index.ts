@@ -55,6 +55,7 @@ export function idempotent(
 function watchSends(reply: FastifyReply, run: Run): void {
   const send = reply.send.bind(reply);
   let sends = 0;
+  run.hasThrown = () => sends > 1;
   reply.send = (payload?: unknown) => {
     run.noteReturned(++sends === 1 && !(payload instanceof Error) ? reply.statusCode : undefined);
     return send(payload);

@@ -16,6 +16,8 @@ interface Storage {
 
 export class Run {
   readonly hold: Hold;
+  /** Says whether the framework has answered an error, and so may have copied that error's headers. */
+  hasThrown = (): boolean => false;
   readonly #running: Running;
   readonly #storage: Storage;
   #head: [status: number, headers: Header[]] | undefined;
@@ -101,7 +103,10 @@ export class Run {
   #record(): string | null | undefined {
     const { rules, maxBytes, failure } = this.#storage;
     if (!this.#head) return failure;
-    const head = JSON.stringify([...this.#head, this.#choice(...this.#head) ?? null]);
+    const [status, sent] = this.#head;
+    // An SDK's error may carry the mark that another service put on its own response.
+    const headers = this.hasThrown() ? sent.filter(([name]) => name !== "idempotency-store") : sent;
+    const head = JSON.stringify([status, headers, this.#choice(status, headers) ?? null]);
     return rules.record(head, this.#size > maxBytes ? undefined : Buffer.concat(this.#chunks));
   }
 
