@@ -141,6 +141,8 @@ export class ClientState<D extends Driver = Driver> {
       case "ticket":
       case "leader":
       case "status":
+      case "once_status":
+      case "listing":
       case "replayed":
         return this.#take(message.id)?.resolve(message);
       case "failed":

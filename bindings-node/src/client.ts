@@ -9,7 +9,16 @@ import { begin, forget, once, specOf } from "./once";
 import type { Running } from "./once";
 import { innermostHold } from "./scopes";
 import type { ClientState, Observer } from "./client-state";
-import type { ElectionOptions, LockOptions, OnceOptions, OnceResult, SemaphoreOptions, Stats } from "./types";
+import type {
+  ElectionOptions,
+  Listing,
+  LockOptions,
+  OnceOptions,
+  OnceResult,
+  OnceStatus,
+  SemaphoreOptions,
+  Stats,
+} from "./types";
 
 type Operation<T> = (hold: Hold) => T | PromiseLike<T>;
 type IfStorable<T> = [T] extends [Storable<T>]
@@ -134,6 +143,19 @@ export abstract class BaseClient implements AsyncDisposable {
   /** Clears the record of a `once` key, so that it can run again. Says whether there was one. */
   forget(key: string): Promise<boolean> {
     return forget(this.#shared, key);
+  }
+
+  /** How the last run of a `once` key stands, or null if it has no record. */
+  async onceStatus(key: string): Promise<OnceStatus | null> {
+    return (await this.#shared.call<"once_status">(`{"status":${specOf(key)}}`)).status;
+  }
+
+  /**
+   * The held names and the unfinished `once` keys that match a Redis glob (default `*`), and their deadlocks.
+   * It scans every primary, so it is for people and not for each request.
+   */
+  async list(pattern = "*"): Promise<Listing> {
+    return (await this.#shared.call<"listing">(JSON.stringify({ list: text("pattern", pattern) }))).listing;
   }
 
   /** Checks that Redis can be reached and runs scripts, and rejects with `Unavailable` if not. */

@@ -2,7 +2,7 @@
 
 import { Busy, Closed, InvalidArgument, LockLost, Mismatch, OutcomeUnknown, Unavailable } from "./errors";
 import type { WatchlockError } from "./errors";
-import type { Leader, LockEvent, LossReason, Status } from "./types";
+import type { Leader, Listing, LockEvent, LossReason, OnceStatus, Status } from "./types";
 
 /** The engine of one client. `names` and `start` throw `InvalidArgument` for a bad spec. */
 export interface Driver {
@@ -38,6 +38,8 @@ type Done = number;
 export type Outcome =
   | { type: "replayed"; id: number; json: string }
   | { type: "status"; id: number; status: Status }
+  | { type: "once_status"; id: number; status: OnceStatus | null }
+  | { type: "listing"; id: number; listing: Listing }
   | { type: "ticket"; id: number; ticket: string }
   | { type: "leader"; id: number; leader: Leader | null }
   | { type: "freed"; id: number; freed: boolean };

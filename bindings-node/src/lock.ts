@@ -76,7 +76,7 @@ export class Lock {
     return state && runScope(this.#shared, this.#names, state, body);
   }
 
-  /** Asks Redis who holds the name and how many wait for it. */
+  /** Asks Redis who holds the name and who waits for it. */
   async status(): Promise<Status> {
     return (await this.#shared.call<"status">(`{"status":${this.#spec}}`)).status;
   }

@@ -145,6 +145,7 @@ export interface HolderStatus {
 
 /** The state of a name at one moment. It may have changed by the time it is read. */
 export interface Status {
+  name: string;
   locked: boolean;
   /** What it is held as. `"foreign"` is a string key, as redlock and redis-py write. */
   kind: "lock" | "read" | "write" | "semaphore" | "foreign" | null;
@@ -158,11 +159,60 @@ export interface Status {
   timeLeft: number | null;
   /** Milliseconds since the first holder was granted it. */
   age: number | null;
-  /** The watchlock callers in its queue. */
+  /** How many watchlock callers are in its queue. */
   waiters: number;
   /** A semaphore's permits. */
   permits: number | null;
   holders: HolderStatus[];
+  /** The first 1,000 in its queue, in order. */
+  waiting: Waiter[];
+  /** The deadlocks that its waiters are part of; see `Listing`. */
+  deadlocks: Waiter[][];
+}
+
+/** A caller that waits for a name or a `once` key. */
+export interface Waiter {
+  /** What it waits for. */
+  name: string;
+  /** What it wants that as; null for a `once` key. */
+  kind: "lock" | "read" | "write" | "semaphore" | null;
+  label: string | null;
+  host: string;
+  pid: number;
+  /** How many milliseconds it has waited for this name; null for a client of version 0.1.0. */
+  waited: number | null;
+  /** The names and `once` keys that it keeps held while it waits. They appear within two seconds of waiting. */
+  holds: string[];
+}
+
+/** The record of a `once` key at one moment. `holder`, `token`, `attempt` and `age` are its last run's. */
+export interface OnceStatus {
+  key: string;
+  /** After `"crashed"` or `"failed"` the outcome is unknown. `"unstorable"` has run, and has no result. */
+  state: "running" | "crashed" | "failed" | "done" | "unstorable";
+  holder: Holder | null;
+  token: number;
+  attempt: number;
+  /** Milliseconds since the run began. */
+  age: number | null;
+  /** Milliseconds until its lease ends while it runs, and after that until the record expires. */
+  timeLeft: number | null;
+  /** The type of the error, if it has failed. */
+  error: string | null;
+  /** The callers that hold something while they wait for it, longest first. Redis has no record of the others. */
+  waiting: Waiter[];
+  /** The deadlocks that its waiters are part of; see `Listing`. */
+  deadlocks: Waiter[][];
+}
+
+/** What matches a pattern. Each name is read at a moment of its own. */
+export interface Listing {
+  /** The names that are held, sorted. */
+  locks: Status[];
+  /** The `once` keys that are running, have crashed or have failed, sorted. */
+  once: OnceStatus[];
+  /** Each group of waiters that wait for each other. In a simple cycle each waits for the next. */
+  deadlocks: Waiter[][];
 }
 
 /** A client's counters. `held` and `waiting` are current; the rest are totals. */

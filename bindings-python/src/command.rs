@@ -41,6 +41,7 @@ enum Verb {
     Leader(Arc<LockSpec>),
     NextLeader(Py<HoldState>, Arc<LockSpec>, Seen),
     Status(Arc<LockSpec>),
+    List(String),
     ForceRelease(Arc<LockSpec>, ForceOptions),
     Ping,
     Close(Duration),
@@ -89,6 +90,7 @@ impl PyCommand {
                 start_with_state(call, &|_| Command::Leader(spec.clone(), Some(*seen)))
             }
             Verb::Status(spec) => port.start(Command::Status(spec.clone())),
+            Verb::List(pattern) => port.start(Command::List(pattern.clone())),
             Verb::ForceRelease(spec, options) => {
                 port.start(Command::ForceRelease(spec.clone(), options.clone()))
             }
@@ -166,6 +168,11 @@ impl PyCommand {
     #[staticmethod]
     fn status(spec: &Spec) -> Self {
         Self(Verb::Status(spec.0.clone()))
+    }
+
+    #[staticmethod]
+    fn listing(pattern: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self(Verb::List(options::text("pattern", pattern)?.to_string())))
     }
 
     #[staticmethod]

@@ -134,7 +134,7 @@ impl Host {
     }
 
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        values::record(py, "Stats", self.inner.stats().entries().into_py_dict(py)?)
+        values::instance(py, "Stats", self.inner.stats().entries().into_py_dict(py)?)
     }
 
     fn provide_credentials(&self, username: Option<String>, password: String) {

@@ -12,6 +12,7 @@ mod inbox;
 mod options;
 mod port;
 mod settings;
+mod status;
 mod suggestion;
 mod values;
 mod waker;

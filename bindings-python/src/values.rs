@@ -1,23 +1,27 @@
 //! The engine's results as Python values. Their classes are written in Python.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict};
 use watchlock_runtime::core::Outcome;
-use watchlock_runtime::core::{Error, Event, Holder, HolderStatus, LockKind, LossReason, Status};
+use watchlock_runtime::core::{Error, Event, LossReason};
 
-type Value<'py> = PyResult<Bound<'py, PyAny>>;
+use crate::status::{holder, listing, once_status, seconds, status};
+
+pub type Value<'py> = PyResult<Bound<'py, PyAny>>;
 
 /// An instance of a class in `watchlock._records`, from `field: value` pairs.
 macro_rules! record {
     ($py:expr, $class:literal, { $($field:ident: $value:expr),* $(,)? }) => {
-        record($py, $class, [$((stringify!($field), $value.into_bound_py_any($py)?)),*].into_py_dict($py)?)
+        $crate::values::instance($py, $class, [$((stringify!($field), $value.into_bound_py_any($py)?)),*].into_py_dict($py)?)
     };
 }
 
-pub fn record<'py>(py: Python<'py>, class: &str, fields: Bound<'py, PyDict>) -> Value<'py> {
+pub(crate) use record;
+
+pub fn instance<'py>(py: Python<'py>, class: &str, fields: Bound<'py, PyDict>) -> Value<'py> {
     py.import("watchlock._records")?.call_method(class, (), Some(&fields))
 }
 
@@ -49,8 +53,10 @@ pub fn outcome(py: Python<'_>, result: Result<Outcome, Error>) -> Value<'_> {
             record!(py, "Leader", { value: it.value, token: it.token, holder: holder(py, it.holder)? })
         }
         Outcome::Status(found) => status(py, *found),
+        Outcome::OnceStatus(Some(found)) => once_status(py, *found),
+        Outcome::Listing(found) => listing(py, *found),
         Outcome::Freed(freed) => freed.into_bound_py_any(py),
-        Outcome::Done | Outcome::Leader(None) => Ok(py.None().into_bound(py)),
+        Outcome::Done | Outcome::Leader(None) | Outcome::OnceStatus(None) => Ok(py.None().into_bound(py)),
     }
 }
 
@@ -78,37 +84,4 @@ pub fn event(py: Python<'_>, event: Event) -> Value<'_> {
         label: details.and_then(|details| details.label.as_deref()),
         time: time.unwrap_or_default().as_secs_f64(),
     })
-}
-
-fn status(py: Python<'_>, status: Status) -> Value<'_> {
-    let holders = status.holders.into_iter().map(|each| holder_status(py, each));
-    record!(py, "Status", {
-        locked: status.locked,
-        kind: status.kind.map(LockKind::as_str),
-        holder: status.holder.map(|first| holder(py, first)).transpose()?,
-        hold_count: status.hold_count,
-        token: status.token,
-        time_left: seconds(status.time_left),
-        age: seconds(status.age),
-        waiters: status.waiters,
-        permits: status.permits,
-        holders: PyTuple::new(py, holders.collect::<PyResult<Vec<_>>>()?)?,
-    })
-}
-
-fn holder_status(py: Python<'_>, status: HolderStatus) -> Value<'_> {
-    record!(py, "HolderStatus", {
-        holder: status.holder.map(|process| holder(py, process)).transpose()?,
-        count: status.count,
-        token: status.token,
-        time_left: seconds(status.time_left),
-    })
-}
-
-fn holder(py: Python<'_>, holder: Holder) -> Value<'_> {
-    record!(py, "Holder", { host: holder.host, pid: holder.pid, label: holder.label })
-}
-
-fn seconds(time: Option<Duration>) -> Option<f64> {
-    time.map(|time| time.as_secs_f64())
 }

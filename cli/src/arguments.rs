@@ -38,12 +38,12 @@ pub struct Arguments {
 pub enum Action {
     /// Run a command under a lock, and stop it if the lock is lost
     Run(Job),
-    /// Show who holds a name
+    /// Show who holds a name and who waits for it, or how a once key stands
     Status {
-        /// The lock's name
+        /// The lock's name, or the once key
         name: String,
     },
-    /// List the locks that are held, Redisson's included
+    /// List the locks that are held, the once keys that have not finished, and any deadlocks
     List {
         /// A Redis glob for the names
         #[arg(default_value = "*")]
@@ -65,6 +65,14 @@ pub enum Action {
         /// Delete a string at the key, which is how redis-py and redlock hold a lock. It may also be data
         #[arg(long, conflicts_with = "token")]
         foreign: bool,
+    },
+    /// Clear the record of a once key, so that it runs again
+    Forget {
+        /// The once key
+        key: String,
+        /// Clear it whatever its state, without asking
+        #[arg(long, short)]
+        force: bool,
     },
     /// Check that Redis is fit for locks, and say what to change
     Doctor,

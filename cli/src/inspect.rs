@@ -1,43 +1,53 @@
-//! `status`, `list` and `unlock`.
+//! `status`, `list`, `unlock` and `forget`.
 
-use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
+use std::slice;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use serde_json::{Value, json};
-use watchlock::{Cause, Client, Error, ForceOptions, HolderStatus, LockKind, Status};
-use watchlock_runtime::Survey;
+use watchlock::{Cause, Client, Error, ForceOptions, HolderStatus, Listing, LockKind, OnceState, OnceStatus};
 
 use crate::exit::{self, Stop};
-use crate::{servers, show};
+use crate::show;
+use crate::table::table;
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
+/// A lock and a `once` key may have the same name, so it looks for both.
 pub async fn status(client: &Client, name: &str, json: bool) -> Result<u8, Stop> {
-    let status = client.lock(name).status().await?;
-    show::print(if json {
-        show::json(name, &status).to_string()
-    } else {
-        show::table(&[(name.into(), status)])
+    let once = client.once_status(name).await.or_else(|error| match error.unavailable_cause() {
+        Some(Cause::KeyDenied) => Ok(None),
+        _ => Err(error),
     })?;
+    let lock = match client.lock(name).status().await {
+        // A `once` key is often named like the data that it guards.
+        Err(Error::InvalidArgument(_)) if once.is_some() => None,
+        status => Some(status?),
+    };
+    if json {
+        let mut fields = json!(lock.unwrap_or_default());
+        (fields["name"], fields["once"]) = (name.into(), json!(once));
+        show::print_json(&fields)?;
+    } else {
+        let lock = lock.filter(|lock| lock.locked || lock.waiters > 0 || once.is_none());
+        let deadlocks =
+            lock.iter().flat_map(|it| &it.deadlocks).chain(once.iter().flat_map(|it| &it.deadlocks));
+        show::print(table(lock.as_slice(), once.as_slice(), deadlocks))?;
+    }
     Ok(0)
 }
 
-pub async fn list(client: &Client, prefix: &str, pattern: &str, watch: bool, json: bool) -> Result<u8, Stop> {
+pub async fn list(client: &Client, pattern: &str, watch: bool, json: bool) -> Result<u8, Stop> {
     loop {
-        let locks = find_locks(client, prefix, pattern).await;
-        match locks {
-            Ok(locks) if json => {
-                show::print(locks.iter().map(|(name, status)| show::json(name, status)).collect::<Value>())?
-            }
-            Ok(locks) => {
+        match client.list(pattern).await {
+            Ok(listing) if json => show::print_json(&entries(&listing))?,
+            Ok(Listing { locks, once, deadlocks, .. }) => {
                 let start = if watch && io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
-                show::print(format_args!("{start}{}", show::table(&locks)))?;
+                show::print(format_args!("{start}{}", table(&locks, &once, &deadlocks)))?;
             }
             // A failover is just what one watches through.
-            Err(stop) if watch => _ = stop.report(),
-            Err(stop) => return Err(stop),
+            Err(error @ Error::Unavailable(_)) if watch => _ = Stop::from(error).report(),
+            Err(error) => return Err(error.into()),
         }
         if !watch {
             return Ok(0);
@@ -46,37 +56,14 @@ pub async fn list(client: &Client, prefix: &str, pattern: &str, watch: bool, jso
     }
 }
 
-/// Every lock is a hash. Other libraries' locks are strings, which cannot be told from data.
-async fn find_locks(client: &Client, prefix: &str, pattern: &str) -> Result<Vec<(String, Status)>, Stop> {
-    let glob: String =
-        prefix.chars().flat_map(|character| ['\\', character]).chain(pattern.chars()).collect();
-    let mut locks = BTreeMap::new();
-    for primary in Survey::of(client.host()).await?.primaries {
-        let (mut connection, mut cursor) = (servers::connect(&primary).await?, 0_u64);
-        loop {
-            let mut scan = redis::cmd("SCAN");
-            scan.arg(cursor).arg("MATCH").arg(&glob).arg("COUNT").arg(1000).arg("TYPE").arg("hash");
-            let (next, keys): (u64, Vec<Vec<u8>>) = scan.query_async(&mut connection).await?;
-            let names = keys.iter().filter_map(|key| str::from_utf8(key).ok()?.strip_prefix(prefix));
-            let names = names.filter(|name| !name.starts_with("watchlock:"));
-            for (name, status) in
-                join_all(names.map(async |name| (name, client.lock(name).status().await))).await
-            {
-                match status {
-                    Ok(status) if status.locked => _ = locks.insert(name.to_owned(), status),
-                    Ok(_) | Err(Error::InvalidArgument(_)) => {}
-                    // A key that this user may not touch is none of its locks.
-                    Err(error) if error.unavailable_cause() == Some(Cause::KeyDenied) => {}
-                    Err(error) => return Err(error.into()),
-                }
-            }
-            cursor = next;
-            if cursor == 0 {
-                break;
-            }
-        }
-    }
-    Ok(locks.into_iter().collect())
+/// One array, in which every item has a `name` and a `kind`.
+fn entries(listing: &Listing) -> Value {
+    let once = listing.once.iter().map(|status| {
+        let mut fields = json!(status);
+        (fields["name"], fields["kind"]) = (status.key.as_str().into(), "once".into());
+        fields
+    });
+    listing.locks.iter().map(|status| json!(status)).chain(once).collect()
 }
 
 pub async fn unlock(
@@ -99,7 +86,8 @@ pub async fn unlock(
         releases = status.holders.iter().map(only).collect();
         // There is nothing to ask about a string that the release will refuse.
         let is_refused = status.kind == Some(LockKind::Foreign) && !options.foreign;
-        if status.locked && !is_refused && !confirm(name, status)? {
+        let shown = table(slice::from_ref(&status), &[], &status.deadlocks);
+        if status.locked && !is_refused && !confirm(&shown, "Its holder may still be working. Unlock it?")? {
             return Err(Stop::new(exit::FAILURE, "left locked; --force unlocks without asking"));
         }
     }
@@ -108,16 +96,52 @@ pub async fn unlock(
         is_freed |= lock.force_release_with(release).await?;
     }
     match (json, is_freed) {
-        (true, _) => show::print(json!({ "name": name, "freed": is_freed }))?,
+        (true, _) => show::print_json(&json!({ "name": name, "freed": is_freed }))?,
         (false, true) => show::print(format_args!("unlocked {name:?}"))?,
         (false, false) => show::note(&format!("found no such hold on {name:?}")),
     }
     Ok(if is_freed { 0 } else { exit::FAILURE })
 }
 
-fn confirm(name: &str, status: Status) -> io::Result<bool> {
-    let table = show::table(&[(name.into(), status)]);
-    write!(io::stderr(), "{table}\nIts holder may still be working. Unlock it? [y/N] ")?;
+pub async fn forget(client: &Client, key: &str, force: bool, json: bool) -> Result<u8, Stop> {
+    let is_forgotten = if force {
+        client.forget(key).await?
+    } else if let Some(shown) = client.once_status(key).await? {
+        forget_if_confirmed(client, &shown).await?
+    } else {
+        false
+    };
+    match (json, is_forgotten) {
+        (true, _) => show::print_json(&json!({ "key": key, "forgotten": is_forgotten }))?,
+        (false, true) => show::print(format_args!("forgot {key:?}"))?,
+        (false, false) => show::note(&format!("found no such record of {key:?}")),
+    }
+    Ok(if is_forgotten { 0 } else { exit::FAILURE })
+}
+
+/// The answer is about the run that was shown, as it stood then.
+async fn forget_if_confirmed(client: &Client, shown: &OnceStatus) -> Result<bool, Stop> {
+    let danger = match shown.state {
+        OnceState::Running => "It is still running",
+        OnceState::Crashed | OnceState::Failed => "Its effect may have happened",
+        OnceState::Done | OnceState::Unstorable => "It has run",
+    };
+    let question = format!("{danger}, and the next caller will run it again. Forget it?");
+    if !confirm(&table(&[], slice::from_ref(shown), &shown.deadlocks), &question)? {
+        return Err(Stop::new(exit::FAILURE, "left as it is; --force forgets without asking"));
+    }
+    let now = client.once_status(&shown.key).await?;
+    if let Some(now) = now.filter(|now| (now.token, now.state) != (shown.token, shown.state)) {
+        let change =
+            format!("left as it is, since it has changed: attempt {} is {}", now.attempt, now.state.as_str());
+        return Err(Stop::new(exit::FAILURE, change));
+    }
+    let options = ForceOptions { token: Some(shown.token), ..ForceOptions::default() };
+    Ok(client.forget_with(&shown.key, options).await?)
+}
+
+fn confirm(table: &str, question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "{table}\n{question} [y/N] ")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))

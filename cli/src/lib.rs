@@ -10,6 +10,7 @@ mod nesting;
 mod run;
 mod servers;
 mod show;
+mod table;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -53,11 +54,12 @@ async fn perform(arguments: Arguments) -> Result<u8, Stop> {
     let result = match action {
         Action::Run(job) => run::run(&client, job).await,
         Action::Status { name } => inspect::status(&client, &name, json).await,
-        Action::List { pattern, watch } => inspect::list(&client, &prefix, &pattern, watch, json).await,
+        Action::List { pattern, watch } => inspect::list(&client, &pattern, watch, json).await,
         Action::Unlock { name, force, token, foreign } => {
             let options = ForceOptions { token, foreign, holder_id: None };
             inspect::unlock(&client, &name, force, options, json).await
         }
+        Action::Forget { key, force } => inspect::forget(&client, &key, force, json).await,
         Action::Doctor => doctor::examine(&client, json).await,
         Action::Completions { shell } => {
             let mut script = Vec::new();

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use serde_json::{Value, json};
-use watchlock::{LockKind, Status};
+use serde_json::Value;
+use watchlock::{Holder, LockKind, Status};
 
 /// Writes a line to standard error.
 pub fn note(message: &str) {
@@ -34,43 +34,32 @@ pub fn duration(duration: Option<Duration>) -> String {
     humantime::format_duration(rounded).to_string().replace(' ', "")
 }
 
-/// Who holds a name, in a few words.
-pub fn holders(status: &Status) -> String {
-    let first = match (&status.holder, status.kind) {
-        (_, None) => return "nobody".into(),
-        (Some(holder), _) => format!("{} pid {}", safe(&holder.host), holder.pid),
+/// One holder of a name that is held as `kind`.
+pub fn holder(holder: Option<&Holder>, kind: Option<LockKind>) -> String {
+    match (holder, kind) {
+        (Some(holder), _) => holder.to_string(),
         (None, Some(LockKind::Foreign)) => "another library".into(),
         (None, _) => "Redisson".into(),
-    };
+    }
+}
+
+/// Who holds a name that is held, in a few words.
+pub fn holders(status: &Status) -> String {
+    let first = holder(status.holder.as_ref(), status.kind);
     match status.holders.len() {
         0 | 1 => first,
         count => format!("{first} and {} more", count - 1),
     }
 }
 
-pub fn table(locks: &[(String, Status)]) -> String {
-    let header = ["KIND", "HOLDER", "TOKEN", "AGE", "LEFT", "WAITERS", "NAME"].map(String::from);
-    let rows = locks.iter().map(|(name, status)| {
-        let kind = match (status.kind, status.permits) {
-            (_, Some(permits)) => format!("semaphore {}/{permits}", status.hold_count),
-            (kind, None) => kind.map_or("free", LockKind::as_str).into(),
-        };
-        let token = status.token.map_or("-".into(), |token| token.to_string());
-        let (age, left) = (duration(status.age), duration(status.time_left));
-        [kind, holders(status), token, age, left, status.waiters.to_string(), safe(name)]
-    });
-    let rows: Vec<_> = std::iter::once(header).chain(rows).collect();
-    let widths: [usize; 6] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let lines = rows.iter().map(|row| {
-        let padded = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        padded.chain([row[6].clone()]).collect::<String>()
-    });
-    lines.collect::<Vec<_>>().join("\n")
-}
-
-pub fn json(name: &str, status: &Status) -> Value {
-    let mut fields = json!(status);
-    fields["name"] = name.into();
-    fields
+/// Writes a line of JSON. That leaves some control characters as they are, and a terminal would obey them.
+pub fn print_json(value: &Value) -> io::Result<()> {
+    let mut text = String::new();
+    for character in value.to_string().chars() {
+        match character.is_control() {
+            true => text += &format!("\\u{:04x}", u32::from(character)),
+            false => text.push(character),
+        }
+    }
+    print(text)
 }

@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::call::block_on;
-use crate::{Error, ForceOptions, Leader, NoRetry, OnCrash, RetryOn, Stats, Status};
+use crate::{Error, ForceOptions, Leader, Listing, NoRetry, OnCrash, OnceStatus, RetryOn, Stats, Status};
 
 /// Methods that do what those of the async type `$of` do. `$wrap` makes the result out of theirs.
 macro_rules! forward {
@@ -65,6 +65,9 @@ impl Client {
     forward! { Client, std::convert::identity; fn testing(&self) -> Result<crate::Testing, Error>; }
     forward! { Client, block_on;
         fn forget(&self, key: &str) -> Result<bool, Error>;
+        fn forget_with(&self, key: &str, options: ForceOptions) -> Result<bool, Error>;
+        fn once_status(&self, key: &str) -> Result<Option<OnceStatus>, Error>;
+        fn list(&self, pattern: &str) -> Result<Listing, Error>;
         fn ping(&self) -> Result<(), Error>;
         fn close(&self) -> ();
         fn close_with_grace(&self, grace: Duration) -> ();

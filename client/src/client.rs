@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use watchlock_core::{ClientOptions, Command, DEFAULT_GRACE, Kind, LockSpec, OnceOptions, Outcome};
 
-use crate::call::Call;
+use crate::call::{Call, unexpected};
 use crate::hold::Scope;
 use crate::observer::{CredentialsSource, Hook, Observer};
-use crate::{Credentials, Election, Error, Event, Hold, Lock, NoRetry, Once, RwLock, Stats};
+use crate::{
+    Credentials, Election, Error, Event, ForceOptions, Hold, Listing, Lock, NoRetry, Once, OnceStatus,
+    RwLock, Stats,
+};
 use watchlock_runtime::{DEFAULT_CREDENTIALS_REFRESH, Host};
 
 /// A connection to Redis and a watchdog. Clones share both, so make one for the process.
@@ -97,9 +100,31 @@ impl Client {
     /// Clears the record of a `once` key, so that it runs again, and says whether there was one.
     /// A run in progress loses its hold. If the future is dropped, the record may or may not be cleared.
     pub async fn forget(&self, key: &str) -> Result<bool, Error> {
+        self.forget_with(key, ForceOptions::default()).await
+    }
+
+    /// Like [`forget`](Self::forget), but given a token it clears only the record of that run.
+    pub async fn forget_with(&self, key: &str, options: ForceOptions) -> Result<bool, Error> {
         let spec = LockSpec::once(self.host.config(), key, &OnceOptions::default())?;
-        Ok(Call::outcome(&self.host, Command::ForceRelease(spec, Default::default())).await?
-            == Outcome::Freed(true))
+        Ok(Call::outcome(&self.host, Command::ForceRelease(spec, options)).await? == Outcome::Freed(true))
+    }
+
+    /// How the last run of a `once` key stands, or `None` if it has no record. Safe to drop.
+    pub async fn once_status(&self, key: &str) -> Result<Option<OnceStatus>, Error> {
+        let spec = LockSpec::once(self.host.config(), key, &OnceOptions::default())?;
+        match Call::outcome(&self.host, Command::Status(spec)).await? {
+            Outcome::OnceStatus(status) => Ok(status.map(|status| *status)),
+            other => Err(unexpected(&other)),
+        }
+    }
+
+    /// The held names and the unfinished `once` keys that match a Redis glob such as `order:*`, and their deadlocks.
+    /// It scans every primary, so it is for people and not for each request. Dropping the future stops the scan.
+    pub async fn list(&self, pattern: &str) -> Result<Listing, Error> {
+        match Call::outcome(&self.host, Command::List(pattern.into())).await? {
+            Outcome::Listing(listing) => Ok(*listing),
+            other => Err(unexpected(&other)),
+        }
     }
 
     /// Checks that Redis can be reached and runs scripts. A refused connection fails at once.

@@ -39,8 +39,8 @@ pub use hold::Hold;
 pub use lock::{Lock, RwLock};
 pub use once::{NoRetry, Once, OnceResult, RetryOn};
 pub use watchlock_core::{
-    Busy, Cause, Details, Error, Event, ForceOptions, Holder, HolderStatus, Leader, LockKind, LossReason,
-    OnCrash, Stats, Status, Unavailable,
+    Busy, Cause, Details, Error, Event, ForceOptions, Holder, HolderStatus, Leader, Listing, LockKind,
+    LossReason, OnCrash, OnceState, OnceStatus, Stats, Status, Unavailable, Waiter,
 };
 pub use watchlock_runtime::Credentials;
 #[cfg(feature = "memory")]

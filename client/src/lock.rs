@@ -161,7 +161,7 @@ impl Lock {
         }
     }
 
-    /// Who holds the name, and how many wait. Of several names, the first in sorted order.
+    /// Who holds the name, and who waits. Of several names, the first in sorted order.
     pub async fn status(&self) -> Result<Status, Error> {
         match Call::outcome(&self.host, Command::Status(self.spec()?)).await? {
             Outcome::Status(status) => Ok(*status),

@@ -29,8 +29,10 @@ pub enum Command<M> {
     /// Yields the `Leader` of an election. Given what a watcher has seen, it waits until that has changed, through
     /// any outage, or until the client begins to close.
     Leader(Arc<LockSpec>, Option<Seen>),
-    /// Yields the `Status` of the first name.
+    /// Yields the `Status` of the first name, or the `OnceStatus` of a `once` key.
     Status(Arc<LockSpec>),
+    /// Yields the `Listing` of the names and `once` keys that match a Redis glob.
+    List(String),
     /// Frees the holds that the options choose, on every name; forgets the record of a `once` key.
     /// Yields `Freed`.
     ForceRelease(Arc<LockSpec>, ForceOptions),

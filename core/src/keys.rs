@@ -5,6 +5,9 @@ use crate::Error;
 /// The longest name or `once` key, in bytes of UTF-8.
 pub const MAX_NAME_BYTES: usize = 1024;
 
+/// What comes between the prefix and a `once` key.
+pub(crate) const ONCE_STEM: &str = "watchlock:once:";
+
 /// One name, and where it lives in Redis.
 #[derive(Debug)]
 pub(crate) struct Target {
@@ -21,7 +24,7 @@ impl Target {
     }
 
     pub fn once(prefix: &str, name: &str) -> Self {
-        Self::new([prefix, "watchlock:once:", name].concat(), name)
+        Self::new([prefix, ONCE_STEM, name].concat(), name)
     }
 
     fn new(key: String, name: &str) -> Self {
@@ -54,7 +57,7 @@ impl Target {
 
 /// A name may come from a user, and must not stand for another lock's companion or for a `once` record.
 pub(crate) fn check_not_reserved(name: &str) -> Result<(), Error> {
-    match ["watchlock:{", "watchlock:once:"].into_iter().find(|start| name.starts_with(start)) {
+    match ["watchlock:{", ONCE_STEM].into_iter().find(|start| name.starts_with(start)) {
         Some(start) => Err(Error::InvalidArgument(format!(
             "name ({name:?}) must not begin with {start:?}, as watchlock's own keys do"
         ))),
@@ -84,7 +87,7 @@ fn hash_tag(key: &str) -> Option<&str> {
 }
 
 /// The smallest number that hashes to `slot`. Every slot has one below 110,000.
-fn tag_for_slot(slot: u16) -> Box<str> {
+pub(crate) fn tag_for_slot(slot: u16) -> Box<str> {
     let mut digits = itoa::Buffer::new();
     let mut number = 0_u32;
     while slot_of(digits.format(number)) != slot {

@@ -11,8 +11,10 @@ mod event;
 mod holder;
 #[cfg(feature = "idempotency")]
 pub mod idempotency;
+mod inspection;
 mod keys;
 mod leader;
+mod note;
 mod notice;
 mod options;
 mod reply;
@@ -21,6 +23,7 @@ mod script;
 #[cfg(feature = "serde")]
 mod seconds;
 mod sharing;
+mod sorting;
 mod status;
 mod suggestion;
 mod ticket;
@@ -41,7 +44,7 @@ pub use options::{
     duration_from_millis,
 };
 pub use script::Script;
-pub use status::{HolderStatus, LockKind, Status};
+pub use status::{HolderStatus, Listing, LockKind, OnceState, OnceStatus, Status, Waiter};
 pub use suggestion::nearest;
 pub use time::Instant;
 pub use transport::{Ack, Failure, Lane, Reply, Request, RequestId, TrackedField, TrackingId, Transport};

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Error, Id, Leader, Status};
+use crate::{Error, Id, Leader, Listing, OnceStatus, Status};
 
 /// A message for one mailbox.
 #[derive(Debug)]
@@ -26,6 +26,10 @@ pub enum Outcome {
     Leader(Option<Box<Leader>>),
     /// The state of a name.
     Status(Box<Status>),
+    /// The record of a `once` key, if it has one.
+    OnceStatus(Option<Box<OnceStatus>>),
+    /// What matches a pattern.
+    Listing(Box<Listing>),
     /// Whether a forced release found anything to free.
     Freed(bool),
     /// The call has nothing to tell.

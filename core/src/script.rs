@@ -57,8 +57,7 @@ pub(crate) struct Scripts {
     pub renew: Script,
     pub release: Script,
     pub force: Script,
-    /// A `once` key has no status.
-    pub status: Option<Script>,
+    pub status: Script,
     /// To detach a hold and to adopt it, which a `once` cannot be.
     pub tickets: Option<[Script; 2]>,
 }
@@ -69,7 +68,7 @@ static LOCK: Scripts = Scripts {
     renew: script!("lock renew": "lock/renew"),
     release: script!("lock release": "short", "lock/release_idle", "common", "occupant", "primitive", "lock/primitive", "queue", "lock/release_freed", "release"),
     force: script!("lock force": "common", "occupant", "primitive", "lock/primitive", "queue", "force_holds", "force"),
-    status: Some(script!("lock status": "common", "occupant", "primitive", "lock/primitive", "queue", "status")),
+    status: script!("lock status": "common", "occupant", "primitive", "lock/primitive", "queue", "notes", "status"),
     tickets: Some([
         script!("lock detach": "common", "occupant", "primitive", "lock/primitive", "queue", "ticket/detach"),
         script!("lock adopt": "common", "occupant", "primitive", "lock/primitive", "queue", "ticket/adopt"),
@@ -82,7 +81,7 @@ static READ_WRITE: Scripts = Scripts {
     renew: script!("rw renew": "common", "occupant", "primitive", "shared/leases", "shared/rw", "shared/renew"),
     release: script!("rw release": "short", "shared/release_idle", "common", "occupant", "primitive", "shared/leases", "shared/rw", "queue", "release"),
     force: script!("rw force": "common", "occupant", "primitive", "shared/leases", "shared/rw", "queue", "force_holds", "force"),
-    status: Some(script!("rw status": "common", "occupant", "primitive", "shared/leases", "shared/rw", "queue", "status")),
+    status: script!("rw status": "common", "occupant", "primitive", "shared/leases", "shared/rw", "queue", "notes", "status"),
     tickets: Some([
         script!("rw detach": "common", "occupant", "primitive", "shared/leases", "shared/rw", "queue", "ticket/detach"),
         script!("rw adopt": "common", "occupant", "primitive", "shared/leases", "shared/rw", "queue", "ticket/adopt"),
@@ -95,7 +94,7 @@ static SEMAPHORE: Scripts = Scripts {
     renew: script!("semaphore renew": "common", "occupant", "primitive", "shared/leases", "shared/semaphore", "shared/renew"),
     release: script!("semaphore release": "short", "shared/release_idle", "common", "occupant", "primitive", "shared/leases", "shared/semaphore", "queue", "release"),
     force: script!("semaphore force": "common", "occupant", "primitive", "shared/leases", "shared/semaphore", "queue", "force_holds", "force"),
-    status: Some(script!("semaphore status": "common", "occupant", "primitive", "shared/leases", "shared/semaphore", "queue", "status")),
+    status: script!("semaphore status": "common", "occupant", "primitive", "shared/leases", "shared/semaphore", "queue", "notes", "status"),
     tickets: Some([
         script!("semaphore detach": "common", "occupant", "primitive", "shared/leases", "shared/semaphore", "queue", "ticket/detach"),
         script!("semaphore adopt": "common", "occupant", "primitive", "shared/leases", "shared/semaphore", "queue", "ticket/adopt"),
@@ -108,7 +107,7 @@ static ONCE: Scripts = Scripts {
     renew: script!("once renew": "common", "once/record", "once/renew"),
     release: script!("once release": "short", "once/release_idle", "common", "once/record", "once/release"),
     force: script!("once force": "common", "once/record", "once/force", "force"),
-    status: None,
+    status: script!("once status": "common", "once/record", "notes", "once/status"),
     tickets: None,
 };
 
@@ -121,6 +120,10 @@ pub(crate) static LEADER: Script = script!("election leader": "election/leader")
 pub(crate) static BARRIER: Script = script!("client barrier": "barrier");
 pub(crate) static PROBE: Script = script!("client probe": "probe");
 pub(crate) static RENEW_MANY: Script = script!("lock renew": "lock/renew_many");
+pub(crate) static NOTE: Script = script!("client note": "note");
+/// Stands for no script: the arguments of its request are a command, and the key only says where that goes.
+pub(crate) static PLAIN_COMMAND: Script =
+    Script { name: "client command", parts: &[], source: OnceLock::new(), sha1: OnceLock::new() };
 pub(crate) static PING: Script = script!("client ping": "ping");
 
 pub(crate) static ACQUIRE_MANY: Sharing = Sharing {

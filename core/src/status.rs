@@ -1,13 +1,14 @@
 use std::time::Duration;
 
 use crate::Holder;
-use crate::holder::{LABEL_CELL, LABEL_LINE};
 
 /// The state of a name at one moment. It may have changed by the time it is read. In serde, durations are seconds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Status {
+    /// The name.
+    pub name: String,
     /// Whether anybody holds it.
     pub locked: bool,
     /// What it is held as.
@@ -24,12 +25,16 @@ pub struct Status {
     /// Since the first holder was granted it, going by its token.
     #[cfg_attr(feature = "serde", serde(with = "crate::seconds"))]
     pub age: Option<Duration>,
-    /// The watchlock callers in its queue.
+    /// How many watchlock callers are in its queue.
     pub waiters: u64,
     /// A semaphore's permits.
     pub permits: Option<u32>,
     /// Every holder.
     pub holders: Vec<HolderStatus>,
+    /// The first 1,000 in its queue, in order.
+    pub waiting: Vec<Waiter>,
+    /// The deadlocks that its waiters are part of; see [`Listing::deadlocks`].
+    pub deadlocks: Vec<Vec<Waiter>>,
 }
 
 /// What a name is held as.
@@ -81,50 +86,99 @@ pub struct HolderStatus {
     pub time_left: Option<Duration>,
 }
 
-impl Status {
-    /// Reads the reply of `status.lua`.
-    pub(crate) fn parse(reply: &str) -> Option<Self> {
-        use LockKind::{Foreign, Lock, Read, Semaphore, Write};
+/// A caller that waits for a name or a `once` key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Waiter {
+    /// What it waits for.
+    pub name: String,
+    /// What it wants that as; `None` for a `once` key.
+    pub kind: Option<LockKind>,
+    /// The label that it gave, if any.
+    pub label: Option<String>,
+    /// Its process's host name.
+    pub host: String,
+    /// Its process's id.
+    pub pid: u32,
+    /// How long it has waited for this name; `None` for a client of version 0.1.0.
+    #[cfg_attr(feature = "serde", serde(with = "crate::seconds"))]
+    pub waited: Option<Duration>,
+    /// The names and `once` keys that it keeps held while it waits. They appear within two seconds of waiting.
+    pub holds: Vec<String>,
+}
 
-        let reply = reply.replace(LABEL_LINE, LABEL_CELL);
-        let mut lines = reply.lines();
-        let mut words = lines.next()?.split(' ');
-        let label = words.next()?;
-        let kinds = [Lock, Read, Write, Semaphore, Foreign];
-        let kind = kinds.into_iter().find(|kind| kind.as_str() == label);
-        let time_left = parse_ttl(words.next()?);
-        let waiters = words.next()?.parse().ok()?;
-        let permits = words.next()?.parse().ok();
-        let now_micros: u64 = words.next()?.parse().ok()?;
+/// The record of a `once` key at one moment. In serde, durations are seconds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct OnceStatus {
+    /// The key.
+    pub key: String,
+    /// How its last run stands.
+    pub state: OnceState,
+    /// Who made that run.
+    pub holder: Option<Holder>,
+    /// That run's token.
+    pub token: u64,
+    /// Which run it is, from 1.
+    pub attempt: u32,
+    /// Since that run began, going by its token.
+    #[cfg_attr(feature = "serde", serde(with = "crate::seconds"))]
+    pub age: Option<Duration>,
+    /// While it runs, until its lease ends. After that, until the record expires.
+    #[cfg_attr(feature = "serde", serde(with = "crate::seconds"))]
+    pub time_left: Option<Duration>,
+    /// The type of the error, if it has failed.
+    pub error: Option<String>,
+    /// The callers that hold something while they wait for it, longest first. Redis has no record of the others.
+    pub waiting: Vec<Waiter>,
+    /// The deadlocks that its waiters are part of; see [`Listing::deadlocks`].
+    pub deadlocks: Vec<Vec<Waiter>>,
+}
 
-        let holders: Vec<_> = lines.filter_map(HolderStatus::parse).collect();
-        let token = holders.first().and_then(|first| first.token);
-        Some(Self {
-            locked: kind.is_some(),
-            kind,
-            holder: holders.first().and_then(|first| first.holder.clone()),
-            hold_count: (holders.iter()).fold(0, |sum, holder| holder.count.saturating_add(sum)),
-            token,
-            time_left,
-            age: token.map(|token| Duration::from_micros(now_micros.saturating_sub(token))),
-            waiters,
-            permits,
-            holders,
-        })
+/// How the last run of a `once` key stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
+pub enum OnceState {
+    /// Its runner's lease has not ended.
+    Running,
+    /// It was cut short, so its outcome is unknown.
+    Crashed,
+    /// It raised an error, so its outcome is unknown.
+    Failed,
+    /// Its result is stored.
+    Done,
+    /// It returned something that could not be stored, and never runs again.
+    Unstorable,
+}
+
+impl OnceState {
+    /// A stable name, the same in every language: `running`, `crashed`, `failed`, `done` or `unstorable`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Crashed => "crashed",
+            Self::Failed => "failed",
+            Self::Done => "done",
+            Self::Unstorable => "unstorable",
+        }
     }
 }
 
-impl HolderStatus {
-    fn parse(line: &str) -> Option<Self> {
-        let mut words = line.splitn(5, ' ');
-        Some(Self {
-            id: words.next()?.into(),
-            count: words.next()?.parse().ok()?,
-            token: words.next()?.parse().ok(),
-            time_left: parse_ttl(words.next()?),
-            holder: words.next().and_then(Holder::parse),
-        })
-    }
+/// What matches a pattern. Each name is read at a moment of its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Listing {
+    /// The names that are held, sorted.
+    pub locks: Vec<Status>,
+    /// The `once` keys that are running, have crashed or have failed, sorted.
+    pub once: Vec<OnceStatus>,
+    /// Each group of waiters that wait for each other, and of which one waits for something that matches. In a simple
+    /// cycle each waits for the next, and the last for the first.
+    pub deadlocks: Vec<Vec<Waiter>>,
 }
 
 /// A negative TTL is none.

@@ -42,6 +42,11 @@ pub trait Transport {
         false
     }
 
+    /// A slot of each primary, for a listing. It is asked after a request has been answered.
+    fn primary_slots(&mut self) -> Vec<u16> {
+        vec![0]
+    }
+
     /// Called while the client closes, once its last release has been answered. Says whether the transport has
     /// nothing left to do for them; if it has, it calls [`on_timer`](crate::Engine::on_timer) when that may change.
     fn flush(&mut self) -> bool {
@@ -194,6 +199,11 @@ impl Request {
     /// All the arguments but the owner and the holder, between NULs.
     pub(crate) fn later_arguments(&self) -> &str {
         &self.words[self.ends[self.key_count + 1] as usize..]
+    }
+
+    /// Whether its arguments are a command to send as it is, in place of a script. Only a listing makes one, for `SCAN`.
+    pub(crate) fn is_plain_command(&self) -> bool {
+        std::ptr::eq(self.script, &crate::script::PLAIN_COMMAND)
     }
 
     /// How many of the [`words`](Self::words) are keys.

@@ -2,7 +2,7 @@
 
 use crate::keyspace::{Data, Hash, Keyspace};
 use crate::sorted_set::{SortedSet, parse_score};
-use crate::{Message, Reply, Value};
+use crate::{Message, Reply, Value, glob};
 
 pub(crate) fn run(keyspace: &mut Keyspace, command: &[&str]) -> Reply {
     match *command {
@@ -24,6 +24,12 @@ pub(crate) fn run(keyspace: &mut Keyspace, command: &[&str]) -> Reply {
             Some(Data::Hash(_)) => "hash",
             Some(Data::SortedSet(_)) => "zset",
         })),
+        // One page has every key.
+        ["SCAN", "0", "MATCH", pattern, "COUNT", _, "TYPE", "hash"] => {
+            let mut keys = keyspace.names();
+            keys.retain(|key| glob::matches(pattern, key) && keyspace.hash(key).is_ok());
+            Ok(Value::List(vec![text("0"), Value::List(keys.into_iter().map(Value::Text).collect())]))
+        }
         ["PTTL", key] => {
             let now = keyspace.now_millis();
             let left = keyspace.entry(key).map(|entry| entry.expires_at.map_or(-1, |last| last - now));
@@ -50,7 +56,7 @@ pub(crate) fn run(keyspace: &mut Keyspace, command: &[&str]) -> Reply {
 /// The keys among a command's words.
 pub(crate) fn keys_of<'a>(command: &'a [&'a str]) -> &'a [&'a str] {
     match command {
-        [] | [_] | ["PUBLISH" | "SPUBLISH", ..] => &[],
+        [] | [_] | ["PUBLISH" | "SPUBLISH" | "SCAN", ..] => &[],
         ["DEL" | "EXISTS", keys @ ..] => keys,
         _ => &command[1..2],
     }

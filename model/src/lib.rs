@@ -8,6 +8,7 @@
 
 mod cluster;
 mod commands;
+mod glob;
 mod keyspace;
 mod lua;
 mod rules;

@@ -143,11 +143,8 @@ impl Memory {
             return Reply::Text("refused -1".into());
         }
         self.server.load(script.sha1(), script.source());
-        match self.server.eval(self.now(), script.sha1(), request.key_count(), request.words()) {
-            Ok(Value::Text(text)) => Reply::Text(text),
-            Ok(_) => Reply::Nil,
-            Err(error) => Reply::Error(error.to_string()),
-        }
+        let reply = self.server.eval(self.now(), script.sha1(), request.key_count(), request.words());
+        reply.map_or_else(Reply::Error, reply_of)
     }
 
     /// A forced release or a loss may have ended the hold.
@@ -158,7 +155,7 @@ impl Memory {
         })
     }
 
-    /// Apart from scripts, the server knows only subscriptions.
+    /// Apart from scripts, the server knows only subscriptions and `SCAN`.
     fn answer(&mut self, client: &Shared, words: &[String]) -> Reply {
         match (words, self.clients.get_mut(&client.serial)) {
             ([verb, channel], Some(client)) if verb == "SUBSCRIBE" => {
@@ -169,8 +166,20 @@ impl Memory {
                 client.channels.remove(channel);
                 Reply::Nil
             }
+            ([verb, ..], _) if verb == "SCAN" => {
+                let words: Vec<_> = words.iter().map(String::as_str).collect();
+                self.server.call(self.now(), &words).map_or_else(Reply::Error, reply_of)
+            }
             _ => Reply::Error("ERR unknown command".into()),
         }
+    }
+}
+
+fn reply_of(value: Value) -> Reply {
+    match value {
+        Value::Text(text) => Reply::Text(text),
+        Value::List(items) => Reply::List(items.into_iter().map(reply_of).collect()),
+        _ => Reply::Nil,
     }
 }
 

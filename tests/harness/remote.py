@@ -51,6 +51,12 @@ class Client:
     def forget(self, key):
         return self.start("forget", key=key).result()
 
+    def once_status(self, key):
+        return self.start("once_status", key=key).result()
+
+    def list(self, pattern="*"):
+        return self.start("list", pattern=pattern).result()
+
     def ping(self):
         return self.start("ping").result()
 

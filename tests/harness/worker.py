@@ -45,15 +45,15 @@ class RemoteError(Exception):
 def raises(code, *mentions, reason=None):
     """Expects a `RemoteError` with this code, whose message has each of `mentions`.
 
-    Yields an object that has the error's `message` afterwards.
+    Yields an object that has the error's `message` afterwards, and the fields of a `busy` one.
     """
-    caught = types.SimpleNamespace(message=None)
+    caught = types.SimpleNamespace(message=None, busy=None)
     try:
         yield caught
     except RemoteError as error:
         if error.code != code:
             raise
-        caught.message = error.message
+        caught.message, caught.busy = error.message, error.busy
         for mention in mentions:
             assert mention.lower() in error.message.lower(), f"no {mention!r} in {error}"
         assert reason in (None, error.reason), f"lost by {error.reason!r}, not by {reason!r}"

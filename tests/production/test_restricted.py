@@ -75,12 +75,29 @@ def test_the_documented_acl_is_enough(connect, started, topology):
     for client in clients:
         client.ping()
         use_every_primitive(client, unique())
+    watcher, scope = clients[0].lock(holds[0].name), clients[0].lock(unique()).enter()
+    watcher.start_acquire(inside=scope)
+    eventually(lambda: any(waiter["holds"] for waiter in watcher.status()["waiting"]))
     if isinstance(topology, Cluster):
         topology.begin_migration(f"app:{holds[0].name}").move_all()
     stay_held(holds + [run.hold for run in runs])
 
     denied = {entry["object"] for node in topology.nodes for entry in node.acl_log(1000)}
     assert denied == set()
+
+
+def test_list_needs_scan_and_skips_keys_that_the_user_may_not_touch(connect, server):
+    server.admin.execute_command(*documented_acl("reset"))
+    connect(server)[0].lock_all(["app:ours", "theirs"]).acquire()
+    clients = connect(server.url.replace("//", "//locks:PASSWORD@"))
+    more = ["~watchlock:*app:*", "~watchlock:ping"]
+    server.admin.execute_command("ACL", "SETUSER", "locks", *more)
+    for client in clients:
+        with raises("UNAVAILABLE", "scan"):
+            client.list()
+    server.admin.execute_command("ACL", "SETUSER", "locks", "+scan")
+    for client in clients:
+        assert [status["name"] for status in client.list()["locks"]] == ["app:ours"]
 
 
 def test_a_user_limited_to_the_prefix_needs_nothing_more(connect, server):

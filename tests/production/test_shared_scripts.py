@@ -94,3 +94,24 @@ def test_callers_that_wait_for_a_result_share_copies_of_it(connect, server, name
     runner.leave(result)
     assert all(caller.result() == result for caller in callers)
     assert server.admin.info("stats")["total_net_output_bytes"] < len(result) * len(callers) / 2
+
+
+def test_calls_with_different_labels_share_scripts_and_keep_their_own(connect, proxy, name):
+    client, names = connect(proxy, watchdog_timeout=TIMEOUT)[0], several()
+
+    def take_each():
+        calls = [client.lock(each, label=f"for {each}").start_acquire() for each in names]
+        holds = [call.result() for call in calls]
+        assert all(client.lock(it).status()["holder"]["label"] == f"for {it}" for it in names)
+        for call in [hold.start_release() for hold in holds]:
+            call.result()
+        return proxy.count("acquire-many") and proxy.count("release-many")
+
+    eventually(take_each, what="shared scripts")
+
+    lock, labels = client.lock(name), [None, "a", "b", None, "c"]
+    lock.acquire()
+    for position, label in enumerate(labels, 1):
+        queue_up(client.lock(name, label=label or ""), position)
+    throughout(TIMEOUT * 1.5, lambda: [it["label"] for it in lock.status()["waiting"]] == labels)
+    assert proxy.count("heartbeats")

@@ -224,6 +224,8 @@ const operations = {
   run: (r, signal) => lockOf(r)[r.if_free ? "runIfFree" : "run"]((hold) => obey(r, hold), { signal }),
   once: (r, signal) => clientOf(r).once(r.key, (hold) => obey(r, hold), { ...onceOptionsOf(r), signal }),
   forget: (r) => clientOf(r).forget(r.key),
+  once_status: async (r) => report(await clientOf(r).onceStatus(r.key)),
+  list: async (r) => report(await clientOf(r).list(r.pattern)),
   status: async (r) => report(await lockOf(r).status()),
   force_release: (r) => lockOf(r).forceRelease({ token: r.token ?? undefined, foreign: r.foreign }),
   held: (r) => holdOf(r).held,

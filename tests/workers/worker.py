@@ -292,6 +292,10 @@ async def perform(request):
             return await once(request)
         case "forget":
             return await settle(client.forget(request["key"]))
+        case "once_status":
+            return await settle(client.once_status(request["key"]))
+        case "list":
+            return await settle(client.list(request["pattern"]))
         case "status":
             return await settle(lock_of(request).status())
         case "force_release":

@@ -152,6 +152,7 @@ enum Call {
     Failed(u64, String),
     Retryable(u64),
     Status(Spec),
+    List(String),
     /// The token, and whether a string may be deleted.
     ForceRelease(Spec, Option<u64>, bool),
     Ping,
@@ -186,6 +187,7 @@ pub fn command<M>(json: &str, config: &ClientConfig, watcher: impl Fn() -> M) ->
         Call::Failed(hold, error_type) => Command::Release(Id(hold), Ending::Failed(error_type)),
         Call::Retryable(hold) => Command::Release(Id(hold), Ending::Retryable),
         Call::Status(spec) => Command::Status(spec.check(config)?),
+        Call::List(pattern) => Command::List(pattern),
         Call::ForceRelease(spec, token, foreign) => {
             Command::ForceRelease(spec.check(config)?, ForceOptions { token, foreign, holder_id: None })
         }

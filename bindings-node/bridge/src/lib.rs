@@ -8,6 +8,7 @@ pub mod idempotency;
 mod input;
 mod options;
 mod output;
+mod report;
 
 pub use input::{Settings, command, names};
 pub use output::{Output, error_json, millis, stats_json, to_json};

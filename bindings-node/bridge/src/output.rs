@@ -3,9 +3,9 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
-use watchlock_core::{
-    Details, Error, Event, Held, Holder, Id, Leader, LockKind, LossReason, Notice, Outcome, Stats, Status,
-};
+use watchlock_core::{Details, Error, Event, Held, Id, Leader, LossReason, Notice, Outcome, Stats};
+
+use crate::report::{ListingReport, OnceReport, Process, Report};
 
 /// Writes one of the bridge's own types, none of which can fail to be JSON.
 pub fn to_json(value: &impl Serialize) -> String {
@@ -36,6 +36,14 @@ enum Message {
     Status {
         id: u64,
         status: Box<Report>,
+    },
+    OnceStatus {
+        id: u64,
+        status: Option<Box<OnceReport>>,
+    },
+    Listing {
+        id: u64,
+        listing: ListingReport,
     },
     Ticket {
         id: u64,
@@ -83,6 +91,10 @@ impl Output {
                 Outcome::Held(Held { tokens, attempt }) => Message::Granted((id, attempt, tokens.into_vec())),
                 Outcome::Replayed(json) => Message::Replayed { id, json },
                 Outcome::Status(status) => Message::Status { id, status: Box::new((*status).into()) },
+                Outcome::OnceStatus(status) => {
+                    Message::OnceStatus { id, status: status.map(|it| Box::new((*it).into())) }
+                }
+                Outcome::Listing(listing) => Message::Listing { id, listing: (*listing).into() },
                 Outcome::Ticket(ticket) => Message::Ticket { id, ticket },
                 Outcome::Leader(leader) => {
                     let report = |it: Box<Leader>| LeaderReport {
@@ -184,68 +196,8 @@ impl From<&Error> for Failure {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Report {
-    locked: bool,
-    kind: Option<&'static str>,
-    holder: Option<Process>,
-    hold_count: u64,
-    token: Option<u64>,
-    time_left: Option<f64>,
-    age: Option<f64>,
-    waiters: u64,
-    permits: Option<u32>,
-    holders: Vec<HolderReport>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct HolderReport {
-    holder: Option<Process>,
-    count: u64,
-    token: Option<u64>,
-    time_left: Option<f64>,
-}
-
-#[derive(Serialize)]
 struct LeaderReport {
     value: String,
     token: u64,
     holder: Process,
-}
-
-#[derive(Serialize)]
-struct Process {
-    host: String,
-    pid: u32,
-    label: Option<String>,
-}
-
-impl From<Holder> for Process {
-    fn from(Holder { host, pid, label }: Holder) -> Self {
-        Self { host, pid, label }
-    }
-}
-
-impl From<Status> for Report {
-    fn from(status: Status) -> Self {
-        let holders = status.holders.into_iter().map(|each| HolderReport {
-            holder: each.holder.map(Process::from),
-            count: each.count,
-            token: each.token,
-            time_left: each.time_left.map(millis),
-        });
-        Self {
-            locked: status.locked,
-            kind: status.kind.map(LockKind::as_str),
-            holder: status.holder.map(Process::from),
-            hold_count: status.hold_count,
-            token: status.token,
-            time_left: status.time_left.map(millis),
-            age: status.age.map(millis),
-            waiters: status.waiters,
-            permits: status.permits,
-            holders: holders.collect(),
-        }
-    }
 }

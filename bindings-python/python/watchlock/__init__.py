@@ -23,7 +23,18 @@ from ._errors import (
 )
 from ._native import VERSION
 from ._options import ClientOptions, LockOptions, OnceOptions
-from ._records import Event, Holder, HolderStatus, Leader, OnceResult, Stats, Status
+from ._records import (
+    Event,
+    Holder,
+    HolderStatus,
+    Leader,
+    Listing,
+    OnceResult,
+    OnceStatus,
+    Stats,
+    Status,
+    Waiter,
+)
 from ._testing import Testing
 
 __version__ = VERSION
@@ -41,17 +52,20 @@ __all__ = [
     "HolderStatus",
     "InvalidArgument",
     "Leader",
+    "Listing",
     "Lock",
     "LockLost",
     "LockOptions",
     "Mismatch",
     "OnceOptions",
     "OnceResult",
+    "OnceStatus",
     "OutcomeUnknown",
     "RwLock",
     "Stats",
     "Status",
     "Testing",
     "Unavailable",
+    "Waiter",
     "WatchlockError",
 ]

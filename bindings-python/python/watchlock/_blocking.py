@@ -18,7 +18,7 @@ from ._hold import BaseHold, guarded
 from ._lock import BaseLock, PairedExit
 from ._native import Command
 from ._options import Duration, LockOptions, OnceOptions, OnLost, check_function
-from ._records import Leader, OnceResult, Status
+from ._records import Leader, Listing, OnceResult, OnceStatus, Status
 from ._steps import Steps, finish
 from ._templates import refuse_template
 
@@ -321,6 +321,17 @@ class Client(BaseClient[Lock]):
     def forget(self, key: str) -> bool:
         """Clears the record of a `once` key, and says whether there was one."""
         return finish(self._forget(key))
+
+    def once_status(self, key: str) -> OnceStatus | None:
+        """How the last run of a `once` key stands, or `None` if it has no record."""
+        return finish(self._once_status(key))
+
+    def list(self, pattern: str = "*") -> Listing:
+        """The held names and unfinished `once` keys that match a Redis glob, and their deadlocks.
+
+        It scans every primary, so it is for people and not for each request.
+        """
+        return finish(self._list(pattern))
 
     def ping(self) -> None:
         """Raises `Unavailable` unless Redis can be reached and runs scripts."""

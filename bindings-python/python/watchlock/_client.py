@@ -11,7 +11,7 @@ from ._hold import BaseHold
 from ._native import Command, Settings, Spec
 from ._once import run_once
 from ._options import ClientOptions, Duration, LockOptions, OnceOptions, OnLost, check_function
-from ._records import Stats
+from ._records import Listing, OnceStatus, Stats
 from ._redis_py import settings_like
 from ._steps import Steps
 from ._telemetry import Telemetry
@@ -125,6 +125,12 @@ class BaseClient(Generic[LockT]):
 
     def _forget(self, key: str) -> Steps[bool]:
         return self._run(Command.force_release(self._settings.once(key, {}), None, False))
+
+    def _once_status(self, key: str) -> Steps[OnceStatus | None]:
+        return self._run(Command.status(self._settings.once(key, {})))
+
+    def _list(self, pattern: str) -> Steps[Listing]:
+        return self._run(Command.listing(pattern))
 
     def _close(self, grace: Duration) -> Steps[None]:
         command = Command.close(grace)

@@ -27,6 +27,23 @@ class HolderStatus:
 
 
 @dataclass(frozen=True, slots=True)
+class Waiter:
+    """A caller that waits for a name or a `once` key."""
+
+    name: str
+    """What it waits for."""
+    kind: Literal["lock", "read", "write", "semaphore"] | None
+    """What it wants that as; `None` for a `once` key."""
+    label: str | None
+    host: str
+    pid: int
+    waited: float | None
+    """How long it has waited for this name; `None` for a client of version 0.1.0."""
+    holds: tuple[str, ...]
+    """The names and `once` keys that it keeps held meanwhile. They appear within two seconds."""
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     """The state of a name at one moment. `holder`, `token` and `age` are the first holder's."""
 
@@ -40,8 +57,47 @@ class Status:
     """Until the key expires; `None` if it is free or has no TTL."""
     age: float | None
     waiters: int
+    """How many watchlock callers are in its queue."""
     permits: int | None
     holders: tuple[HolderStatus, ...]
+    name: str
+    waiting: tuple[Waiter, ...]
+    """The first 1,000 in its queue, in order."""
+    deadlocks: tuple[tuple[Waiter, ...], ...]
+    """The deadlocks that its waiters are part of; see `Listing`."""
+
+
+@dataclass(frozen=True, slots=True)
+class OnceStatus:
+    """The record of a `once` key. `holder`, `token`, `attempt` and `age` are its last run's."""
+
+    key: str
+    state: Literal["running", "crashed", "failed", "done", "unstorable"]
+    """After `crashed` or `failed` the outcome is unknown. `unstorable` has run, with no result."""
+    holder: Holder | None
+    token: int
+    attempt: int
+    age: float | None
+    time_left: float | None
+    """While it runs, until its lease ends. After that, until the record expires."""
+    error: str | None
+    """The type of the error, if it has failed."""
+    waiting: tuple[Waiter, ...]
+    """The callers that hold something while they wait for it. Redis has no record of the others."""
+    deadlocks: tuple[tuple[Waiter, ...], ...]
+    """The deadlocks that its waiters are part of; see `Listing`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """What matches a pattern. Each name is read at a moment of its own."""
+
+    locks: tuple[Status, ...]
+    """The names that are held, sorted."""
+    once: tuple[OnceStatus, ...]
+    """The `once` keys that are running, have crashed or have failed, sorted."""
+    deadlocks: tuple[tuple[Waiter, ...], ...]
+    """Each group of waiters that wait for each other. In a simple cycle each waits for the next."""
 
 
 @dataclass(frozen=True, slots=True)

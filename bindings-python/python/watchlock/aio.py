@@ -32,7 +32,7 @@ from ._hold import BaseHold, guarded
 from ._lock import BaseLock, PairedExit
 from ._native import Command
 from ._options import Duration, LockOptions, OnceOptions, OnLost, check_function
-from ._records import Leader, OnceResult, Status
+from ._records import Leader, Listing, OnceResult, OnceStatus, Status
 from ._steps import Steps, at_once, awaitable, awaitable_with_cleanup
 from ._templates import refuse_template
 
@@ -352,6 +352,17 @@ class Client(BaseClient[Lock]):
     async def forget(self, key: str) -> bool:
         """Clears the record of a `once` key, and says whether there was one."""
         return await awaitable(self._forget(key))
+
+    async def once_status(self, key: str) -> OnceStatus | None:
+        """How the last run of a `once` key stands, or `None` if it has no record."""
+        return await awaitable(self._once_status(key))
+
+    async def list(self, pattern: str = "*") -> Listing:
+        """The held names and unfinished `once` keys that match a Redis glob, and their deadlocks.
+
+        It scans every primary, so it is for people and not for each request.
+        """
+        return await awaitable(self._list(pattern))
 
     async def ping(self) -> None:
         """Raises `Unavailable` unless Redis can be reached and runs scripts."""

@@ -154,6 +154,7 @@ impl<T: Transport> Engine<T> {
                 {
                     self.warn_of_deadlock(hold, own, started);
                 }
+                self.review_waits_soon();
                 self.go_on_asking(owner, false);
             }
         }
@@ -184,7 +185,12 @@ impl<T: Transport> Engine<T> {
     }
 
     fn remove_attempt(&mut self, owner: OwnerId) -> Option<Attempt> {
-        let attempt = self.attempts.remove(&owner)?;
+        let mut attempt = self.attempts.remove(&owner)?;
+        if let Some(note) = attempt.note.take() {
+            let removal =
+                OperationKind::Note { name: attempt.name.clone(), old: note.text, new: String::new() };
+            self.begin_operation(removal, None);
+        }
         self.timers.clear(Timer::Attempt(owner));
         if attempt.is_queued() {
             self.stop_listening(Listener::Attempt(owner), &attempt.name);

@@ -8,6 +8,7 @@ use super::state::ids::known;
 use super::state::lifecycle::Phase;
 use super::state::timers::Timer;
 use crate::options::Family;
+use crate::sorting::sorted;
 use crate::{Ending, Error, Id, Instant, LossReason, Notice, Outcome, Transport};
 
 /// How long the last releases have to reach Redis. What they miss expires by itself.
@@ -151,8 +152,8 @@ impl<T: Transport> Engine<T> {
 
     /// Newest first, so that no waiter is handed a lock on its way out. Ending one hold may end later ones in the list.
     fn hold_ids(&self) -> Vec<Id> {
-        let mut ids: Vec<_> = self.holds.keys().copied().collect();
-        ids.sort_unstable_by(|a, b| b.cmp(a));
+        let mut ids = sorted(self.holds.keys().copied().collect());
+        ids.reverse();
         ids
     }
 }

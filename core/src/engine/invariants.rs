@@ -83,6 +83,7 @@ impl<T: Transport> Engine<T> {
     fn check_operations(&self) -> Checked {
         let has_timer = |id: &_| self.timers.is_set(Timer::Operation(*id));
         require(self.operations.keys().all(has_timer), "an operation has a timer")?;
+        require(self.inspections.keys().all(|call| self.calls.is_open(*call)), "an inspection has a call")?;
         self.calls.all().try_for_each(|(call, count)| {
             let own = self.operations.values().filter(|operation| operation.call == Some(call));
             require(count > 0 && count == own.count(), "a call waits for just its own operations")
@@ -95,7 +96,7 @@ impl<T: Transport> Engine<T> {
             Timer::Attempt(owner) => self.attempts.contains_key(&owner),
             Timer::Operation(id) => self.operations.contains_key(&id),
             Timer::Turn(id) => matches!(self.step_of(id), Some(Step::Turn(_))),
-            Timer::Backlog | Timer::Channels | Timer::Close => true,
+            Timer::Backlog | Timer::Channels | Timer::Close | Timer::LongWaits => true,
         };
         require(self.timers.all().all(is_needed), "what a timer is for exists")
     }

@@ -17,7 +17,9 @@ mod early;
 mod election;
 mod events;
 mod hold;
+mod inspect;
 mod invariants;
+mod long_waits;
 mod operation;
 mod reentry;
 mod removal;
@@ -80,6 +82,7 @@ impl<T: Transport> Engine<T> {
             Command::Extend(hold, duration) => self.extend(id, hold, duration, mailbox),
             _ if self.lifecycle.is_past_grace() => self.finish(&mailbox, id, Err(Error::closed())),
             Command::Status(spec) => self.ask_status(id, spec, mailbox),
+            Command::List(pattern) => self.list(id, pattern, mailbox),
             Command::ForceRelease(spec, options) => self.force_release(id, spec, &options, mailbox),
             Command::Leader(spec, seen) => self.ask_leader(id, spec, seen, mailbox),
             Command::Ping => self.ping(id, mailbox),
@@ -119,6 +122,7 @@ impl<T: Transport> Engine<T> {
             self.discard(call);
         }
         self.calls.cancel(call);
+        self.inspections.remove(&call);
         if let Some(detach) = self.tickets.remove(&call) {
             self.undo_detach(detach);
         }
@@ -171,6 +175,7 @@ impl<T: Transport> Engine<T> {
                 Timer::Grant(owner) => self.drive_grant(owner),
                 Timer::Operation(id) => self.drive_operation(id, was_paused),
                 Timer::Turn(id) => self.drive_turn(id),
+                Timer::LongWaits => self.review_waits(),
                 Timer::Channels => self.sweep_channels(),
                 Timer::Close => self.advance_close(),
                 Timer::Backlog => self.work_off_backlog(),

@@ -13,7 +13,6 @@ use super::state::operation::{Answer, Operation, OperationKind, Release};
 use super::state::requests::Renewal;
 use super::state::retry::Retry;
 use super::state::timers::Timer;
-use crate::options::Family;
 use crate::transport::Fate;
 use crate::{
     Cause, Details, Error, Event, Failure, ForceOptions, Id, Instant, Lane, LockSpec, LossReason, Outcome,
@@ -35,16 +34,6 @@ enum Setback {
 }
 
 impl<T: Transport> Engine<T> {
-    pub(super) fn ask_status(&mut self, call: Id, spec: Arc<LockSpec>, mailbox: T::Mailbox) {
-        let (family, name) = (spec.family(), Name { spec, index: 0 });
-        if family == Family::Once {
-            let error = Error::InvalidArgument("a once key has no status".into());
-            return self.finish(&mailbox, call, Err(error));
-        }
-        self.calls.open(call, mailbox, Ok(Outcome::Done));
-        self.begin_operation(OperationKind::Status { name, family }, Some(call));
-    }
-
     pub(super) fn force_release(
         &mut self,
         call: Id,
@@ -182,7 +171,9 @@ impl<T: Transport> Engine<T> {
                     self.tell_call(operation.call.take(), Ok(Outcome::Done));
                 }
             }
-            OperationKind::Recount { .. } => return self.end_operation(id, operation, Ok(Outcome::Done)),
+            OperationKind::Recount { .. } | OperationKind::Note { .. } => {
+                return self.end_operation(id, operation, Ok(Outcome::Done));
+            }
             _ => {
                 let is_wanted = operation.call.is_some_and(|call| self.calls.is_open(call));
                 if !is_wanted || setback == Setback::Final || is_overdue(operation.time_limit(&self.config)) {
@@ -241,9 +232,9 @@ impl<T: Transport> Engine<T> {
                 (request.lane, request.ack) = (Lane::Caller, requests.ack(ttl).filter(|_| !ttl.is_zero()));
                 request
             }
-            OperationKind::Status { name, family } => {
-                requests.status(name, *family, known!(family.scripts().status.as_ref()))
-            }
+            OperationKind::Status { name, family, .. } => requests.status(name, *family),
+            OperationKind::Scan { scan, .. } => scan.request(),
+            OperationKind::Note { name, old, new } => requests.note(name, old, new),
             OperationKind::Force { name, family, owner, options } => {
                 requests.force(name, *family, *owner, options)
             }
@@ -258,6 +249,10 @@ impl<T: Transport> Engine<T> {
         result: Result<Outcome, Error>,
     ) {
         self.timers.clear(Timer::Operation(id));
+        if let Some(call) = operation.call.filter(|call| self.inspections.contains_key(call)) {
+            let result = self.go_on_inspecting(call, operation.kind, result);
+            return self.tell_call(Some(call), result);
+        }
         let delivered_to = operation.call.filter(|call| result.is_ok() && self.calls.is_open(*call));
         self.tell_call(operation.call, result);
         match operation.kind {

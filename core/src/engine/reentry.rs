@@ -145,6 +145,7 @@ impl<T: Transport> Engine<T> {
     pub(super) fn await_turn(&mut self, id: Id, owner: OwnerId) {
         self.turns.entry(owner).or_default().push_back(id);
         self.set_step(id, Step::Turn(owner));
+        self.review_waits_soon();
         self.drive_turn(id);
     }
 

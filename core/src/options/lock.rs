@@ -402,7 +402,7 @@ fn want_of(kind: Kind) -> Result<Cow<'static, str>, Error> {
     })
 }
 
-fn kind_of(want: &str) -> Option<Kind> {
+pub(crate) fn kind_of(want: &str) -> Option<Kind> {
     Some(match want {
         "lock" => Kind::Lock,
         "read" => Kind::Read,
@@ -414,7 +414,7 @@ fn kind_of(want: &str) -> Option<Kind> {
     })
 }
 
-fn check_name(what: &str, name: &str) -> Result<(), Error> {
+pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
     if name.is_empty() {
         return invalid(format!("{what} (\"\") must not be empty"));
     }

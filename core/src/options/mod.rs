@@ -10,7 +10,7 @@ use std::time::Duration;
 pub use bounds::Spelling;
 pub use client::{ClientConfig, ClientOptions, DEFAULT_GRACE};
 pub use declare::OptionValue;
-pub(crate) use lock::{Access, Entry, Family};
+pub(crate) use lock::{Access, Entry, Family, check_name, kind_of};
 pub use lock::{
     Kind, LockOptions, LockSpec, MAX_LABEL_BYTES, MAX_NAMES, MAX_RESULT_BYTES, MAX_VALUE_BYTES, OnCrash,
     OnceOptions, distinct_names,

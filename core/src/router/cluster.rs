@@ -117,6 +117,18 @@ impl<D: Driver> Router<D> {
         (!slots.ranges.is_empty()).then_some(slots)
     }
 
+    /// Also brings the slot map up to date, for the next time.
+    pub(super) fn slot_of_each_primary(&mut self) -> Vec<u16> {
+        let Topology::Cluster(slots) = &self.topology else { return vec![0] };
+        let first_of = |primary: &ServerId| {
+            let ranges = slots.ranges.iter().filter(|(.., owner)| owner == primary);
+            ranges.flat_map(|(first, last, _)| *first..=*last).find(|slot| !slots.moved.contains_key(slot))
+        };
+        let found = slots.primaries.iter().filter_map(first_of).collect();
+        self.rediscover_if_older_than(OPINION_REFRESH);
+        found
+    }
+
     pub(super) fn note_moved(&mut self, slot: u16, from: ServerId, to: &Address) {
         let owner = self.server_at(to, Role::Data);
         if !self.topology.is_cluster() {

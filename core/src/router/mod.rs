@@ -61,6 +61,11 @@ impl<D: Driver> Transport for Router<D> {
         self.topology.primaries().first().copied().is_some_and(|primary| Router::is_one_server(self, primary))
     }
 
+    fn primary_slots(&mut self) -> Vec<u16> {
+        self.now = self.driver.now();
+        self.slot_of_each_primary()
+    }
+
     fn flush(&mut self) -> bool {
         self.now = self.driver.now();
         let is_settled = self.are_releases_settled();

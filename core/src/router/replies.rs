@@ -6,6 +6,7 @@ use super::driver::{ConnectionId, Driver, Role, Value};
 use super::errors::Refusal;
 use super::state::Router;
 use super::topology::ServerId;
+use crate::inspection::scan;
 use crate::{Failure, Instant};
 
 /// After this many redirections and reloads the engine gets the error, and backs off.
@@ -45,6 +46,11 @@ impl<D: Driver> Router<D> {
                 match value {
                     Value::Text(text) => self.on_script_reply(id, server, job, has_wait, text),
                     Value::Error(error) => self.on_script_error(id, server, job, &error),
+                    Value::List(page) if job.request.is_plain_command() && page.len() == 2 => {
+                        let keys = page[1].list().unwrap_or_default().iter().filter_map(Value::text);
+                        let text = scan::page(page[0].text().unwrap_or("0"), keys);
+                        self.on_script_reply(id, server, job, has_wait, text);
+                    }
                     _ => self.fail([job], &Failure::unanswered("the reply to a script is not text")),
                 }
             }

@@ -160,7 +160,11 @@ impl<D: Driver> Router<D> {
                 self.driver.send(id, &["ASKING"]);
                 connection.expect(Awaited::Nothing, self.now);
             }
-            self.driver.send_script(id, &job.request, job.with_source);
+            if job.request.is_plain_command() {
+                self.driver.send(id, &job.request.words().skip(1).collect::<Vec<_>>());
+            } else {
+                self.driver.send_script(id, &job.request, job.with_source);
+            }
             connection.expect(sent(job), self.now);
         }
         for group in groups {

@@ -2,6 +2,7 @@
 
 mod closing;
 mod cut_short;
+mod deadlocks;
 mod detaching;
 mod family;
 mod hand_off;

@@ -121,3 +121,28 @@ fn a_first_request_that_lies_unsent_past_the_wait_gets_a_second_copy() {
     rig.sleep(0);
     assert!(rig.is_held(call));
 }
+
+fn labelled(label: &str) -> LockOptions {
+    LockOptions { label: Some(label.into()), ..Default::default() }
+}
+
+#[test]
+fn a_wait_of_over_30_s_warns_once_and_names_the_present_holder() {
+    let mut rig = Rig::new();
+    let first = rig.take(A, Kind::Lock, labelled("first"));
+    rig.take(C, Kind::Lock, labelled("second\n"));
+    rig.take(B, Kind::Lock, labelled("third"));
+    let campaign = watchlock_core::LockSpec::election(rig.engine(A).config(), "a", "", None, None).unwrap();
+    rig.enter(A, campaign, 0, &[]);
+    rig.sleep(20_000);
+    rig.release(first);
+    rig.sleep(9_900);
+    assert_eq!(rig.warnings(B, "has waited"), 0);
+    rig.sleep(90_000);
+    assert_eq!(rig.warnings(B, "has waited"), 1);
+    assert_eq!(
+        rig.warnings(B, r#""third" has waited 31s for "a", which is held by "second\n" (host pid 2)"#),
+        1
+    );
+    assert_eq!(rig.warnings(A, "has waited"), 0);
+}

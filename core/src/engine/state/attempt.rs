@@ -37,6 +37,7 @@ pub(crate) struct Attempt {
     /// For a reader, the write grant on whose strength it may enter.
     pub writer: Option<OwnerId>,
     pub sighting: Option<Sighting>,
+    pub note: Option<Box<SentNote>>,
     deadline: Instant,
     /// Whether a refusal puts it in the queue.
     waits: bool,
@@ -49,6 +50,13 @@ pub(crate) struct Attempt {
     last_word: LastWord,
     /// The last refusal was for a string with no TTL.
     may_wait_for_data: bool,
+}
+
+/// The last [note](crate::note) of what its caller holds.
+pub(crate) struct SentNote {
+    pub text: String,
+    pub grants: Vec<OwnerId>,
+    pub at: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -115,6 +123,7 @@ impl Attempt {
             early_reply: None,
             writer,
             sighting: None,
+            note: None,
             deadline: wait.deadline(),
             waits: wait.allows_waiting(now),
             stage: Stage::Asking { repeated_at: None },

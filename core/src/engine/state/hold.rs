@@ -62,6 +62,8 @@ pub(crate) struct Acquisition<M> {
     pub early: VecDeque<OwnerId>,
     /// Some name was not granted at once, so no more are asked for early.
     pub has_waited: bool,
+    /// A warning has said how long it is waiting.
+    pub was_reported: bool,
 }
 
 /// Where an acquisition is with its next name.
@@ -118,6 +120,7 @@ impl<M> Hold<M> {
             restarts: 0,
             early: VecDeque::new(),
             has_waited: false,
+            was_reported: false,
         };
         Self {
             spec,

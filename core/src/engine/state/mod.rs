@@ -34,6 +34,7 @@ use self::operation::{Detach, Operation};
 use self::renewals::Renewals;
 use self::requests::RequestBuilder;
 use self::timers::Timers;
+use crate::inspection::Inspection;
 use crate::{ClientConfig, Id, Instant, Stats, Transport};
 
 /// Who a client is.
@@ -68,6 +69,7 @@ pub struct Engine<T: Transport> {
     pub(super) turns: Map<OwnerId, VecDeque<Id>>,
     pub(super) operations: Map<OperationId, Operation>,
     pub(super) calls: Calls<T::Mailbox>,
+    pub(super) inspections: Map<Id, Inspection>,
     /// Tickets on their way to their callers. One whose call is cancelled before it is accepted is undone.
     pub(super) tickets: Map<Id, Detach>,
     pub(super) renewals: Renewals,
@@ -99,6 +101,7 @@ impl<T: Transport> Engine<T> {
             turns: Map::default(),
             operations: Map::default(),
             calls: Calls::default(),
+            inspections: Map::default(),
             tickets: Map::default(),
             renewals: Renewals::default(),
             tracked: 0,

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use crate::LockSpec;
 use crate::keys::Target;
+use crate::note::Subject;
+use crate::options::Family;
 
 #[derive(Clone)]
 pub(crate) struct Name {
@@ -18,5 +20,9 @@ impl Name {
 
     pub fn text(&self) -> &str {
         self.target().name()
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject { is_once: self.spec.family() == Family::Once, name: self.text().into() }
     }
 }

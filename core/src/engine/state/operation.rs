@@ -8,11 +8,12 @@ use super::name::Name;
 use super::requests::{FORCE_RETRIES, ReleaseArguments, RequestBuilder};
 use super::retry::{Retry, require_replicas};
 use super::watch::Watch;
+use crate::inspection::scan::Scan;
+use crate::inspection::snapshot::Snapshot;
 use crate::options::{Access, Family};
 use crate::reply::{family_of, occupied_by, unreadable};
 use crate::{
     ClientConfig, Ending, Error, Failure, ForceOptions, Id, Instant, Lane, Leader, Outcome, Reply, Request,
-    Status,
 };
 
 /// Half the time for which Redis remembers a token unasked.
@@ -43,10 +44,22 @@ pub(crate) enum OperationKind {
         owner: OwnerId,
         entering: Option<Id>,
     },
-    /// `family` follows what the key turns out to hold.
+    /// `family` follows what the key turns out to hold. The reply is kept in `snapshot`.
     Status {
         name: Name,
         family: Family,
+        snapshot: Option<Box<Snapshot>>,
+    },
+    /// The reply is kept in `page`.
+    Scan {
+        scan: Box<Scan>,
+        page: Option<String>,
+    },
+    /// Replaces a waiter's note; either may be empty. It is not retried, as notes are written again and expire.
+    Note {
+        name: Name,
+        old: String,
+        new: String,
     },
     /// Redis knows the copies of this request by `owner`.
     Force {
@@ -56,6 +69,12 @@ pub(crate) enum OperationKind {
         options: ForceOptions,
     },
     Ping,
+}
+
+impl OperationKind {
+    pub fn status(name: Name) -> Self {
+        Self::Status { family: name.spec.family(), name, snapshot: None }
+    }
 }
 
 /// What a reply means for an operation.
@@ -91,10 +110,10 @@ impl Operation {
     }
 
     pub fn read(&mut self, reply: &Reply, now: Instant) -> Result<Answer, Failure> {
-        use OperationKind::{Detach, Extend, Force, Ping, Recount, Release, Status as AskStatus};
+        use OperationKind::{Detach, Extend, Force, Note, Ping, Recount, Release, Status};
 
         let text = reply.text.as_str();
-        if let (Some(occupant), AskStatus { name, family } | Force { name, family, .. }) =
+        if let (Some(occupant), Status { name, family, .. } | Force { name, family, .. }) =
             (text.strip_prefix("other "), &mut self.kind)
         {
             let Some(found) = family_of(occupant).filter(|_| *family != Family::Once) else {
@@ -131,10 +150,18 @@ impl Operation {
             // it for a result, whose record keeps its owner.
             (Release(release), "gone") if self.retry.runs() > 1 && !release.stores_result() => Outcome::Done,
             (Release(_) | Detach(_) | Extend { .. } | Recount { .. }, "gone") => return Ok(Answer::Gone),
-            (Recount { .. }, "held") | (Force { .. }, "gone") | (Ping, "pong") => Outcome::Done,
+            (Recount { .. }, "held") | (Force { .. }, "gone") | (Ping, "pong") | (Note { .. }, "noted") => {
+                Outcome::Done
+            }
             (Force { .. }, "released") => Outcome::Freed(true),
-            (AskStatus { .. }, _) => {
-                Outcome::Status(Box::new(Status::parse(text).ok_or_else(|| unreadable(text))?))
+            (Status { name, snapshot, .. }, _) => {
+                *snapshot =
+                    Some(Box::new(Snapshot::parse(name.subject(), text).ok_or_else(|| unreadable(text))?));
+                Outcome::Done
+            }
+            (OperationKind::Scan { page, .. }, _) => {
+                *page = Some(text.into());
+                Outcome::Done
             }
             _ => return Err(unreadable(text)),
         };

@@ -10,7 +10,7 @@ use crate::ticket::ID_SUFFIX;
 use crate::time::millis;
 use crate::{
     Ack, ClientConfig, Ending, ForceOptions, Kind, Lane, OnCrash, Request, Script, TrackedField, TrackingId,
-    script,
+    note, script,
 };
 
 /// How long a late acquire is kept out.
@@ -19,6 +19,9 @@ const TOMBSTONE: Duration = Duration::from_secs(10);
 const SHORT_LEASE: Duration = Duration::from_secs(1);
 /// How long a forced release is retried at most, and half of how long Redis remembers having done it.
 pub(crate) const FORCE_RETRIES: Duration = Duration::from_secs(10);
+
+/// The role of the key that has waiters' [notes](note), which is the same for every primitive.
+const NOTES: [&str; 2] = ["", "notes"];
 
 /// With a `ttl` of zero it only verifies the hold and records its count.
 pub(crate) struct Renewal<'a> {
@@ -238,9 +241,18 @@ impl RequestBuilder {
         request
     }
 
-    pub fn status(&self, name: &Name, family: Family, script: &'static Script) -> Request {
-        let mut request = self.keys(script, Lane::Caller, family, name, true);
+    pub fn status(&self, name: &Name, family: Family) -> Request {
+        let mut request = self.keys(&family.scripts().status, Lane::Caller, family, name, false);
+        request.push_key(&name.target().companion(&self.prefix, NOTES));
+        self.push_queue_keys(&mut request, family, name);
         self.push_caller(&mut request, OwnerId(0), "-");
+        request
+    }
+
+    pub fn note(&self, name: &Name, old: &str, new: &str) -> Request {
+        let mut request = Request::new(&script::NOTE, Lane::Watchdog);
+        request.push_key(&[&name.target().key]).push_key(&name.target().companion(&self.prefix, NOTES));
+        request.push(old).push(new).push_number(millis(note::LIFETIME));
         request
     }
 
@@ -268,11 +280,16 @@ impl RequestBuilder {
             request.push_key(&target.companion(prefix, [kind, "holders"]));
         }
         if with_queue {
-            request.push_key(&target.companion(prefix, [kind, "queue"]));
-            request.push_key(&target.companion(prefix, [kind, "deadlines"]));
-            request.push_key(&target.companion(prefix, ["", "token"]));
+            self.push_queue_keys(&mut request, family, name);
         }
         request
+    }
+
+    fn push_queue_keys(&self, request: &mut Request, family: Family, name: &Name) {
+        let kind = family.role_prefix();
+        for role in [[kind, "queue"], [kind, "deadlines"], ["", "token"]] {
+            request.push_key(&name.target().companion(&self.prefix, role));
+        }
     }
 
     fn push_caller(&self, request: &mut Request, owner: OwnerId, want: &str) {

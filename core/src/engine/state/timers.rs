@@ -22,6 +22,8 @@ pub(crate) enum Timer {
     Operation(OperationId),
     /// The end of a hold's wait for its turn to re-enter.
     Turn(Id),
+    /// The next look over the waiters.
+    LongWaits,
     /// The next step through the renewals that were put off.
     Backlog,
     /// Unsubscribing from the channels that nobody needs.

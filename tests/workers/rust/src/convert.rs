@@ -3,10 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
-use watchlock::{
-    Client, Credentials, Details, Error, Event, Hold, Holder, Lock, LockKind, LossReason, OnCrash, Once,
-    Status,
-};
+use watchlock::{Client, Credentials, Details, Error, Event, Hold, Lock, LossReason, OnCrash, Once};
 
 pub enum Failure {
     Watchlock(Error),
@@ -144,29 +141,4 @@ pub fn once(client: &Client, request: &Value) -> Once {
 pub fn hold(hold: &Hold) -> Value {
     let tokens = Value::from_iter(hold.tokens());
     json!({ "name": hold.name(), "token": hold.token(), "tokens": tokens, "attempt": hold.attempt() })
-}
-
-pub fn status(status: &Status) -> Value {
-    let process = |holder: &Option<Holder>| json!(holder);
-    let in_seconds = |time: Option<Duration>| time.as_ref().map(Duration::as_secs_f64);
-    let holders = status.holders.iter().map(|each| {
-        json!({
-            "holder": process(&each.holder),
-            "count": each.count,
-            "token": each.token,
-            "time_left": in_seconds(each.time_left),
-        })
-    });
-    json!({
-        "locked": status.locked,
-        "kind": status.kind.map(LockKind::as_str),
-        "holder": process(&status.holder),
-        "hold_count": status.hold_count,
-        "token": status.token,
-        "time_left": in_seconds(status.time_left),
-        "age": in_seconds(status.age),
-        "waiters": status.waiters,
-        "permits": status.permits,
-        "holders": Value::from_iter(holders),
-    })
 }

@@ -9,6 +9,7 @@ use crate::id;
 fn election(client: &Client, request: &Value) -> Election {
     let options = &request["options"];
     let election = client.election(text(&request["name"])).value(options["value"].as_str().unwrap_or(""));
+    let election = election.label(options["label"].as_str().unwrap_or(""));
     match seconds(&options["watchdog_timeout"]) {
         Some(timeout) => election.watchdog_timeout(timeout),
         None => election,

@@ -133,7 +133,9 @@ impl Worker {
                 })
             }
             "forget" => client().forget(text(&request["key"])).await?.into(),
-            "status" => convert::status(&lock().status().await?),
+            "status" => json!(lock().status().await?),
+            "once_status" => json!(client().once_status(text(&request["key"])).await?),
+            "list" => json!(client().list(text(&request["pattern"])).await?),
             "force_release" if request["foreign"] == true => {
                 let options = watchlock::ForceOptions { foreign: true, ..Default::default() };
                 lock().force_release_with(options).await?.into()
