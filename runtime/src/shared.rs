@@ -20,7 +20,8 @@ pub(crate) struct Shared {
     engine: Mutex<Engine>,
     spawn: Spawn,
     watchdog: OnceLock<Result<mpsc::UnboundedSender<Order>, String>>,
-    pid: u32,
+    /// Cheaper than asking for the process id, which a binding would do several times in each call.
+    forks: forkguard::Guard,
     callers: AtomicU64,
     /// Tells the clients of a process apart.
     pub serial: u64,
@@ -36,7 +37,7 @@ impl Shared {
         rotation: Option<Rotation>,
         spawn: Spawn,
     ) -> Arc<Self> {
-        let pid = std::process::id();
+        let (pid, forks) = (std::process::id(), forkguard::new());
         let host = gethostname::gethostname().to_string_lossy().into_owned();
         let uuid = uuid::Uuid::new_v4();
         let (identity, serial) = (Identity { uuid: uuid.to_string(), host, pid }, uuid.as_u64_pair().1);
@@ -45,11 +46,11 @@ impl Shared {
         let router = Router::new(sockets, &config, dialler.servers(rotation.is_some()));
         let engine = Mutex::new(Engine::new(router, config.clone(), identity));
         let (watchdog, callers) = (OnceLock::new(), AtomicU64::new(0));
-        Arc::new(Self { engine, spawn, watchdog, pid, callers, serial, config, dialler, rotation })
+        Arc::new(Self { engine, spawn, watchdog, forks, callers, serial, config, dialler, rotation })
     }
 
     pub fn is_inherited(&self) -> bool {
-        self.pid != std::process::id()
+        self.forks.clone().detected_fork()
     }
 
     /// Names a thread or an event loop that will read connections itself. `memory://` has none to read.

@@ -13,7 +13,6 @@ from ._native import Command, Host, Settings
 from ._options import ClientOptions
 from ._process import MAX_QUEUED_EVENTS, current_process
 from ._records import Event
-from ._steps import finish
 from ._telemetry import Telemetry
 
 _Ports = weakref.WeakValueDictionary[int, LoopPort]
@@ -42,7 +41,7 @@ class ClientState:
             return self.host.run(command, threading.get_ident() == self._main_thread)
         hub = _gevent.current_hub()
         port = self._ports.get(id(hub)) or self._add_port(id(hub), _gevent.HubLoop(hub))
-        return finish(port.run(command).__await__())
+        return _gevent.finish(port.run(command))
 
     def port(self, loop: object) -> LoopPort:
         return self._ports.get(id(loop)) or self._add_port(id(loop), loop)

@@ -3,9 +3,13 @@
 gevent is imported only once it has patched the process.
 """
 
+import contextlib
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Callable
+from contextvars import Context
 from typing import Any
+
+from ._steps import Steps
 
 _READABLE = 1
 
@@ -34,20 +38,22 @@ def wait_in_background(descriptor: int) -> None:
         hub.wait(watcher)
 
 
-class _Future:
-    def __init__(self) -> None:
-        from gevent.event import AsyncResult
+def finish(steps: Steps[Any]) -> Any:
+    """Runs a `LoopPort`'s wait as a task would, blocking only the current greenlet."""
+    from gevent.event import Event
 
-        self._result = result = AsyncResult()
-        self.done, self.set_result = result.ready, result.set
-        self.set_exception = result.set_exception
-
-    def __await__(self) -> Generator[None, None, Any]:
-        yield from ()
-        # The timer tells the hub that this wait is not a deadlock: the readers do not count.
-        while not self._result.ready():
-            self._result.wait(3600)
-        return self._result.get()
+    woken = Event()
+    with contextlib.closing(steps):
+        while True:
+            try:
+                waiter = steps.send(None)
+            except StopIteration as stop:
+                return stop.value
+            woken.clear()
+            waiter.add_done_callback(lambda _: woken.set(), context=Context())
+            # The timer tells the hub that this wait is not a deadlock: the readers do not count.
+            while not woken.wait(3600):
+                pass
 
 
 class HubLoop:
@@ -58,9 +64,6 @@ class HubLoop:
         self._watchers: dict[int, Any] = {}
         self._hub = hub  # Its id must stay its own.
 
-    def create_future(self) -> _Future:
-        return _Future()
-
     def add_reader(self, descriptor: int, callback: Callable[..., object], *args: object) -> None:
         self._watchers[descriptor] = watcher = self._loop.io(descriptor, _READABLE, ref=False)
         watcher.start(callback, *args)
@@ -70,8 +73,8 @@ class HubLoop:
         watcher.stop()
         watcher.close()
 
-    def call_soon(self, callback: Callable[[], object]) -> None:
-        self._loop.run_callback(callback)
+    def call_soon(self, callback: Callable[..., object], *args: object) -> None:
+        self._loop.run_callback(callback, *args)
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> None:
         sys.modules["gevent"].spawn_later(seconds, callback)

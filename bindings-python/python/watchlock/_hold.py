@@ -60,6 +60,7 @@ class BaseHold:
     )
 
     _is_async: ClassVar[bool]
+    _current_task: ClassVar[Callable[[], Any]] = staticmethod(current_task)
     _attempt: int
     _tokens: list[int]
 
@@ -107,7 +108,7 @@ class BaseHold:
         if not (within is None or isinstance(within, BaseHold)):
             raise InvalidArgument(f"within ({within!r}) must be a hold")
         # Kept, so that no later task or thread gets its id and passes for it.
-        self._task = task = current_task()
+        self._task = task = type(self)._current_task()
         outer = None if within is None else within._state
         return Command.acquire(
             self._state, self._spec, SCOPES.get(), outer, id(task), is_scope, try_once

@@ -13,7 +13,7 @@ from ._hold import BaseHold, Caller, guarded
 from ._native import Command, HoldState, Spec
 from ._options import OnLost
 from ._records import Status
-from ._steps import Steps
+from ._steps import Steps, operation
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -57,6 +57,7 @@ class BaseLock(Generic[HoldT]):
     def _force_release(self, token: int | None, foreign: bool) -> Steps[bool]:
         return self._client._run(Command.force_release(self._spec, token, foreign))
 
+    @operation
     def _enter(self, hold: HoldT, frame: FrameType) -> Steps[HoldT]:
         """Opens a scope. The caller cancels the hold if this raises."""
         is_paired = _pair_with_exit(hold, frame)

@@ -2,12 +2,13 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import Context
 from typing import Any
 
 from ._errors import Closed
-from ._native import Command, Host, Port
+from ._native import Command, Host, Notice, Port
+from ._steps import Operation, Steps, operation
 
 
 def call_on(loop: Any, callback: Callable[..., object], *args: object) -> bool:
@@ -18,12 +19,52 @@ def call_on(loop: Any, callback: Callable[..., object], *args: object) -> bool:
     return False
 
 
+class Waiter:
+    """Stands in for a future, by the protocol of `asyncio.isfuture`.
+
+    A real one would only schedule its task, which takes a third of a call's time. This resumes it.
+    """
+
+    __slots__ = ("_asyncio_future_blocking", "_context", "_loop", "_resume", "notice")
+
+    _asyncio_future_blocking: bool
+    _context: Context
+
+    def __init__(self, loop: Any) -> None:
+        self._loop = loop
+        self._resume: Callable[[Waiter], object] | None = None
+        self.notice: Notice | Closed | None = None
+
+    def add_done_callback(self, resume: "Callable[[Waiter], object]", *, context: Context) -> None:
+        self._resume, self._context = resume, context
+
+    def done(self) -> bool:
+        return self._resume is None
+
+    def result(self) -> None:
+        pass
+
+    def cancel(self, msg: object = None) -> bool:
+        """Has the task resumed soon. Told that this was not cancelled, it then cancels itself."""
+        resume, self._resume = self._resume, None
+        if resume is not None:
+            self._loop.call_soon(resume, self, context=self._context)
+        return False
+
+    def finish(self, notice: Notice | Closed) -> None:
+        """Only for a callback of the loop, where no task is running."""
+        self.notice = notice
+        resume, self._resume = self._resume, None
+        if resume is not None:
+            self._context.run(resume, self)
+
+
 class LoopPort:
     """One client's calls on an asyncio loop or a `HubLoop`. It lives as long as its readers."""
 
     def __init__(self, host: Host, loop: Any) -> None:
         self.loop = loop
-        self._calls: dict[int, Any] = {}
+        self._calls: dict[int | None, Waiter] = {}
         self._is_tending_due = self._is_closed = False
         self._waker_descriptor: int | None = None
         self._socket_descriptors: list[int] = []
@@ -36,24 +77,33 @@ class LoopPort:
             arguments = (self._port.waker,)
             threading.Thread(None, self._relay, "watchlock-relay", arguments, daemon=True).start()
 
-    async def run(self, command: Command) -> Any:
-        """Makes a call. Cancelling the task only ends the wait: the engine has to be told too."""
+    def run(self, command: Command) -> Operation[Any]:
+        """Begins a call, and gives the wait for it. Cancelling that does not tell the engine."""
         call = self._port.start(command)
-        if call is None:
-            return None
-        try:
+        if call is not None:
+            self._calls[call] = Waiter(self.loop)
             if not self._is_tending_due and self._port.needs_tending:
                 # The requests of one turn of the loop share a write.
                 self.loop.call_soon(self._tend)
                 self._is_tending_due = True
-            while True:
-                self._calls[call] = future = self.loop.create_future()
-                notice = await future
+        return self._wait(call, self._calls.get(call))
+
+    @operation
+    def _wait(self, call: int | None, waiter: Waiter | None) -> Steps[Any]:
+        try:
+            while waiter is not None:
+                while (notice := waiter.notice) is None:
+                    waiter._asyncio_future_blocking = True
+                    yield waiter
+                if isinstance(notice, Closed):
+                    raise notice
                 # The hold begins here, since other tasks may have run for longer than its lease.
                 if notice.accept():
                     return notice.result()
-        finally:
+                self._calls[call] = waiter = Waiter(self.loop)
+        except BaseException:
             self._calls.pop(call, None)
+            raise
 
     def close(self) -> None:
         self._is_closed = True
@@ -81,11 +131,21 @@ class LoopPort:
             ended = self._port.take(readable)
         except Closed as error:
             return self._disown(error)
-        for call, notice in ended:
-            future = self._calls.get(call)
-            if future is not None and not future.done():
-                future.set_result(notice)
-        if not self._is_tending_due and self._port.needs_tending:
+        self._resume(iter(ended))
+
+    def _resume(self, ended: Iterator[tuple[int | None, Notice | Closed]]) -> None:
+        """Runs the tasks whose calls have ended, and then sends their next requests together."""
+        self._is_tending_due = True
+        try:
+            for call, notice in ended:
+                if waiter := self._calls.pop(call, None):
+                    waiter.finish(notice)
+        except BaseException:
+            # A task has raised `KeyboardInterrupt` or `SystemExit`, and the loop may run again.
+            self.loop.call_soon(self._resume, ended)
+            raise
+        self._is_tending_due = False
+        if self._port.needs_tending:
             self._tend()
 
     def _tend(self) -> None:
@@ -103,6 +163,4 @@ class LoopPort:
     def _disown(self, error: Closed) -> None:
         """This is a forked child, and the calls are the parent's."""
         self.close()
-        for future in list(self._calls.values()):
-            if not future.done():
-                future.set_exception(error)
+        self._resume(iter([(call, error) for call in self._calls]))

@@ -66,6 +66,7 @@ class Hold(BaseHold):
     __slots__ = ("_canceller", "_lost")
 
     _is_async = True
+    _current_task = staticmethod(asyncio.current_task)
     _canceller: Canceller
     _lost: LossEvent
 
@@ -166,8 +167,8 @@ class Lock(BaseLock[Hold]):
     async def __aenter__(self) -> Hold:
         hold = self._new_hold()
         try:
-            await awaitable(self._enter(hold, sys._getframe(1)))
-            hold._canceller = Canceller(hold._state, cast("asyncio.Task[Any]", hold._task))
+            await self._enter(hold, sys._getframe(1))
+            hold._canceller = Canceller(hold._state, hold._task)
             return hold
         except BaseException:
             hold._state.cancel()
@@ -180,7 +181,11 @@ class Lock(BaseLock[Hold]):
         __aexit__ = PairedExit()
 
     def _exit(self, hold: Hold, kind: type[BaseException] | None) -> Awaitable[None]:
-        steps = self._release_scope(hold, kind, hold._canceller.stop())
+        cancelled_by = hold._canceller.stop()
+        # The release begins before it is awaited, and with no error about there is no more to do.
+        if kind is None:
+            return hold._client._run(Command.release(hold._state))  # type: ignore[return-value]
+        steps = self._release_scope(hold, kind, cancelled_by)
         return awaitable_with_cleanup(steps, hold._state.release_in_background)
 
     def _release_scope(
@@ -383,7 +388,7 @@ class Client(BaseClient[Lock]):
         await self.close()
 
     def _run(self, command: Command) -> Steps[Any]:
-        return self._shared().port(asyncio.get_running_loop()).run(command).__await__()
+        return self._shared().port(asyncio.get_running_loop()).run(command)
 
     def _block(self, function: Callable[[], None]) -> Steps[None]:
         return asyncio.to_thread(function).__await__()

@@ -167,7 +167,7 @@ impl<D: Driver> Engine<Router<D>> {
 impl<D: Driver> Router<D> {
     /// Only ever moves the alarm forward: an early one is harmless, and setting it may wake a thread.
     fn arm(&mut self) {
-        let at = self.timers.engine.min(self.timers.upkeep);
+        let at = if self.ready.is_empty() { self.timers.engine.min(self.timers.upkeep) } else { self.now };
         if at < self.timers.armed {
             self.timers.armed = at;
             self.driver.wake_at(at);

@@ -104,15 +104,19 @@ impl<D: Driver> Router<D> {
             self.dial_if_due(id);
         }
         let mut ready = std::mem::take(&mut self.ready);
-        for id in ready.drain(..) {
-            let may_linger = |connection: &Connection| {
-                let is_own = connection.caller.is_some() && connection.caller == lingering;
-                is_own && connection.is_owing() && connection.queue.len() < EARLY_WRITE
-            };
-            if !self.connections.get(&id).is_some_and(may_linger) {
-                self.send_queue(id);
+        ready.retain(|&id| {
+            let is_busy = |each: &&Connection| each.is_owing() && each.queue.len() < EARLY_WRITE;
+            let busy = self.connections.get(&id).filter(is_busy).filter(|_| lingering.is_some());
+            match busy.map(|connection| (connection.caller, connection.purpose)) {
+                Some((reader, _)) if reader == lingering => false,
+                // Many threads share this connection. The watchdog is woken to write for them all.
+                Some((None, Purpose::Scripts(Lane::Caller) | Purpose::Waits(Lane::Caller))) => true,
+                _ => {
+                    self.send_queue(id);
+                    false
+                }
             }
-        }
+        });
         self.ready = ready;
     }
 
