@@ -15,6 +15,7 @@ mod settings;
 mod status;
 mod suggestion;
 mod values;
+mod waiter;
 mod waker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -40,6 +41,7 @@ mod _native {
         inbox::Inbox,
         port::{Notice, Port},
         settings::{Settings, Spec},
+        waiter::Waiter,
         waker::Waker,
     };
 

@@ -1,6 +1,7 @@
 """Event loops of every kind, several of them, and cancellation."""
 
 import asyncio
+import contextlib
 import gc
 import os
 import queue
@@ -216,3 +217,23 @@ def test_a_bare_hold_in_an_async_with_is_released(aio_client, name):
         assert not (await lock.status()).locked
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, SystemExit])
+def test_a_task_that_stops_the_loop_strands_no_call_of_the_same_batch(name, error):
+    client = watchlock.aio.Client(f"memory://{name}")
+
+    async def stop():
+        await client.ping()
+        raise error
+
+    async def hold_up():
+        time.sleep(0.2)
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        stopper = loop.create_task(stop())
+        others = [loop.create_task(work()) for work in [*[client.ping] * 10, hold_up]]
+        with pytest.raises(error):
+            loop.run_forever()
+        assert isinstance(stopper.exception(), error)
+        assert not loop.run_until_complete(asyncio.wait(others, timeout=10))[1]

@@ -1,91 +1,45 @@
 //! One open connection: a non-blocking socket, rustls over buffers, and the `redis` crate's codec.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 
-use socket2::SockRef;
 use watchlock_core::Failure;
 use watchlock_core::router::{Address, Value};
 
+use crate::mutex::Mutex;
+use crate::output::{Output, Socket, empty};
 use crate::tls;
-
-/// An output buffer that has grown past this is given back once it is empty.
-const KEPT_BYTES: usize = 256 * 1024;
-
-/// Any thread writes, under the engine's mutex. The kinds differ in who reads.
-pub(crate) enum Socket {
-    Watchdog(Arc<tokio::net::TcpStream>),
-    Caller(Arc<TcpStream>),
-}
-
-impl Socket {
-    fn write(&self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Watchdog(stream) => stream.try_write(bytes),
-            Self::Caller(stream) => (&**stream).write(bytes),
-        }
-    }
-
-    fn handle(&self) -> SockRef<'_> {
-        match self {
-            Self::Watchdog(stream) => SockRef::from(&**stream),
-            Self::Caller(stream) => SockRef::from(&**stream),
-        }
-    }
-}
 
 pub(crate) struct Connection {
     address: Address,
-    socket: Socket,
     tls: Option<tls::Session>,
-    /// Commands that have yet to be encrypted.
-    plaintext: Vec<u8>,
-    output: Vec<u8>,
-    /// How much of `output` the socket has taken.
-    written: usize,
+    /// Commands that have yet to be encrypted, or moved to the output.
+    commands: Vec<u8>,
+    pub output: Arc<Mutex<Output>>,
     parser: redis::Parser,
     has_replied: bool,
 }
 
 impl Connection {
     pub fn new(address: Address, socket: Socket, tls: Option<tls::Session>) -> Self {
-        let (plaintext, output, parser) = (Vec::new(), Vec::new(), redis::Parser::new());
-        Self { address, socket, tls, plaintext, output, written: 0, parser, has_replied: false }
+        let (output, parser) = (Arc::new(Mutex::new(Output::new(socket))), redis::Parser::new());
+        Self { address, tls, commands: Vec::new(), output, parser, has_replied: false }
     }
 
     pub fn push(&mut self, command: &redis::Cmd) {
-        command.write_packed_command(if self.tls.is_some() { &mut self.plaintext } else { &mut self.output });
+        command.write_packed_command(&mut self.commands);
     }
 
-    /// Writes as much as the socket takes, and says whether that was all.
-    pub fn write(&mut self) -> Result<bool, Failure> {
-        self.encrypt().and_then(|()| self.write_output()).map_err(|error| self.failure(&error))
-    }
-
-    fn encrypt(&mut self) -> io::Result<()> {
-        let Some(tls) = &mut self.tls else { return Ok(()) };
-        tls.encrypt(&self.plaintext, &mut self.output)?;
-        empty(&mut self.plaintext);
-        Ok(())
-    }
-
-    fn write_output(&mut self) -> io::Result<bool> {
-        while self.written < self.output.len() {
-            match self.socket.write(&self.output[self.written..]) {
-                Ok(length) => self.written += length,
-                Err(error) if is_passing(&error) => {
-                    if self.written > self.output.len() / 2 {
-                        self.output.drain(..std::mem::take(&mut self.written));
-                    }
-                    return Ok(false);
-                }
-                Err(error) => return Err(error),
-            }
+    /// Moves the commands to the output.
+    pub fn encode(&mut self) -> Result<(), Failure> {
+        let bytes = &mut self.output.lock().bytes;
+        match &mut self.tls {
+            Some(tls) => tls.encrypt(&self.commands, bytes).map_err(|error| self.failure(&error))?,
+            None => bytes.extend_from_slice(&self.commands),
         }
-        self.written = 0;
-        empty(&mut self.output);
-        Ok(true)
+        empty(&mut self.commands);
+        Ok(())
     }
 
     /// Takes the result of a read, and adds the replies that are complete to `values`. No bytes is the end.
@@ -105,18 +59,19 @@ impl Connection {
 
     /// Takes the socket out of the watchdog's poller, so that a reply wakes only the caller.
     pub fn hand_over(&mut self) -> Result<Arc<TcpStream>, Failure> {
-        let duplicate = self.socket.handle().try_clone().map_err(|error| self.failure(&error))?;
+        let socket = &mut self.output.lock().socket;
+        let duplicate = socket.handle().try_clone().map_err(|error| self.failure(&error))?;
         let stream = Arc::new(TcpStream::from(duplicate));
-        self.socket = Socket::Caller(stream.clone());
+        *socket = Socket::Caller(stream.clone());
         Ok(stream)
     }
 
     /// Unlike closing, this is safe while another thread reads, and it works if a forked child has the socket too.
     pub fn shut_down(&self) {
-        _ = self.socket.handle().shutdown(Shutdown::Both);
+        _ = self.output.lock().socket.handle().shutdown(Shutdown::Both);
     }
 
-    fn failure(&self, error: &io::Error) -> Failure {
+    pub fn failure(&self, error: &io::Error) -> Failure {
         let address = &self.address;
         match (self.has_replied, &self.tls) {
             (true, _) => Failure::unanswered(format!("the connection to {address} broke: {error}")),
@@ -126,15 +81,6 @@ impl Connection {
             )),
         }
     }
-}
-
-pub(crate) fn is_passing(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
-}
-
-fn empty(buffer: &mut Vec<u8>) {
-    buffer.clear();
-    buffer.shrink_to(KEPT_BYTES);
 }
 
 /// Bytes of a stream that goes on.

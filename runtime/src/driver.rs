@@ -1,5 +1,5 @@
-//! The router's driver on real sockets. It lives under the engine's mutex, so whichever thread issues a request also
-//! writes it. What may block or wait, such as dialling, is left to the watchdog's thread as an [`Order`].
+//! The router's driver on real sockets. It lives under the engine's mutex. Whichever thread sends a request also writes
+//! it, once it has let go of that. What may block or wait, such as dialling, is left to the watchdog's thread as an [`Order`].
 
 use std::io;
 use std::net::TcpStream;
@@ -13,6 +13,8 @@ use watchlock_core::{Event, Failure, Instant, Notice, Request};
 
 use crate::connection::Connection;
 use crate::mailbox::{Mailbox, Message};
+use crate::mutex::Mutex;
+use crate::output::Output;
 
 pub(crate) type Engine = watchlock_core::Engine<Router<Sockets>>;
 
@@ -32,6 +34,20 @@ pub(crate) enum MemoryRequest {
     Connect,
     Command(Vec<String>),
     Script(Box<Request>),
+}
+
+pub(crate) struct Write {
+    id: ConnectionId,
+    output: Arc<Mutex<Output>>,
+    was_blocked: bool,
+}
+
+impl Write {
+    /// Writes, and gives what the driver has to be told unless all is as it expects.
+    pub fn run(self) -> Option<(ConnectionId, Option<io::Error>)> {
+        let result = self.output.lock().write();
+        (self.was_blocked || !matches!(result, Ok(true))).then(|| (self.id, result.err()))
+    }
 }
 
 /// The connections that one caller reads.
@@ -55,12 +71,16 @@ pub(crate) struct Sockets {
     pub callers: FxHashMap<CallerId, CallerSockets>,
     /// Connections with new output.
     unwritten: Vec<ConnectionId>,
+    /// What the thread that has the mutex is to write next.
+    pub writes: Vec<Write>,
     /// Connections whose socket was full.
     pub blocked: Vec<ConnectionId>,
     /// What the router has yet to be told.
     broken: Vec<(ConnectionId, Failure)>,
     command: redis::Cmd,
     pub orders: Vec<Order>,
+    /// The watchdog is to be woken, once the mutex is free for it.
+    pub needs_look: bool,
     pub messages: Vec<(Mailbox, Message)>,
     pub observer: Option<Mailbox>,
     pub alarm: Instant,
@@ -77,10 +97,12 @@ impl Sockets {
             watched: FxHashMap::default(),
             callers: FxHashMap::default(),
             unwritten: Vec::new(),
+            writes: Vec::new(),
             blocked: Vec::new(),
             broken: Vec::new(),
             command: redis::Cmd::new(),
             orders: Vec::new(),
+            needs_look: false,
             messages: Vec::new(),
             observer: None,
             alarm: Instant::NEVER,
@@ -122,18 +144,28 @@ impl Sockets {
         self.command.clear();
     }
 
-    fn write(&mut self) {
+    fn encode(&mut self) {
         for id in self.unwritten.drain(..) {
-            let was_blocked = self.blocked.contains(&id);
-            self.blocked.retain(|other| *other != id);
-            match self.open.get_mut(&id).map(Connection::write) {
-                Some(Ok(false)) => {
-                    self.blocked.push(id);
-                    self.orders.extend((!was_blocked).then_some(Order::Look));
+            let Some(connection) = self.open.get_mut(&id) else { continue };
+            match connection.encode() {
+                Ok(()) => {
+                    let (output, was_blocked) = (connection.output.clone(), self.blocked.contains(&id));
+                    self.writes.push(Write { id, output, was_blocked });
                 }
-                Some(Err(failure)) => self.broken.push((id, failure)),
-                Some(Ok(true)) | None => {}
+                Err(failure) => self.broken.push((id, failure)),
             }
+        }
+    }
+
+    /// Follows a write that failed, or met a socket that is or was full. Another thread may have written since.
+    pub fn note_write(&mut self, id: ConnectionId, error: Option<io::Error>) {
+        let was_blocked = self.blocked.extract_if(.., |other| *other == id).count() > 0;
+        let Some(connection) = self.open.get(&id) else { return };
+        if let Some(error) = error {
+            self.broken.push((id, connection.failure(&error)));
+        } else if !connection.output.lock().bytes.is_empty() {
+            self.blocked.push(id);
+            self.needs_look |= !was_blocked;
         }
     }
 }
@@ -195,6 +227,7 @@ impl Driver for Sockets {
 
     fn close(&mut self, id: ConnectionId) {
         self.watched.remove(&id);
+        self.blocked.retain(|other| *other != id);
         self.open.remove(&id).inspect(Connection::shut_down);
         for own in self.callers.values_mut() {
             own.generation += own.sockets.extract_if(.., |(other, _)| *other == id).count() as u64;
@@ -202,8 +235,7 @@ impl Driver for Sockets {
     }
 
     fn wake_at(&mut self, at: Instant) {
-        self.alarm = at;
-        self.orders.push(Order::Look);
+        (self.alarm, self.needs_look) = (at, true);
     }
 
     fn refresh_login(&mut self) {
@@ -226,14 +258,14 @@ pub(crate) fn ring_if_due(engine: &mut Engine) {
     }
 }
 
-/// Lets the engine and the router act on what they have been told, and writes what they send.
+/// Lets the engine and the router act on what they have been told, and encodes what they send.
 pub(crate) fn settle(engine: &mut Engine, caller: Option<CallerId>) {
     engine.dispatch(caller);
-    engine.driver().write();
+    engine.driver().encode();
     while let Some((id, failure)) = engine.driver().broken.pop() {
         engine.transport().on_closed(id, failure);
         engine.dispatch(None);
-        engine.driver().write();
+        engine.driver().encode();
     }
 }
 

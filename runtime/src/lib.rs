@@ -13,6 +13,7 @@ mod mailbox;
 #[cfg(feature = "memory")]
 mod memory;
 mod mutex;
+mod output;
 mod port;
 mod shared;
 mod survey;

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use watchlock_core::router::{CallerId, ConnectionId};
 use watchlock_core::{Command, Id};
 
-use crate::connection::is_passing;
 use crate::driver::{self, Engine};
 use crate::host::Host;
 use crate::mailbox::{MAX_QUEUED_EVENTS, Mailbox, Message, Recipient};
 use crate::mutex::Mutex;
+use crate::output::is_passing;
 
 /// A mailbox and, for a busy caller, connections that it reads itself, so that a call wakes no other thread.
 ///

@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::mpsc;
-use watchlock_core::router::{CallerId, Router};
+use watchlock_core::router::{CallerId, ConnectionId, Router};
 use watchlock_core::{ClientConfig, Event, Failure, Identity, Transport};
 
 use crate::credentials::{Credentials, Rotation};
 use crate::dial::Dialler;
-use crate::driver::{self, Engine, Order, Sockets};
+use crate::driver::{self, Engine, Order, Sockets, Write};
 use crate::endpoint::Endpoint;
 use crate::mutex::Mutex;
 
@@ -76,11 +76,23 @@ impl Shared {
         self.settle(&mut engine, caller, was_closed);
         let result = after(&mut engine, result);
         let messages = std::mem::take(&mut engine.driver().messages);
+        let writes = std::mem::take(&mut engine.driver().writes);
+        let needs_look = std::mem::take(&mut engine.driver().needs_look) && !engine.is_closed();
         drop(engine);
+        for (id, error) in writes.into_iter().filter_map(Write::run) {
+            self.note_write(id, error);
+        }
+        if needs_look {
+            _ = self.order(Order::Look);
+        }
         for (mailbox, message) in messages {
             mailbox.post(message);
         }
         result
+    }
+
+    fn note_write(self: &Arc<Self>, id: ConnectionId, error: Option<std::io::Error>) {
+        self.with_engine(|engine| engine.driver().note_write(id, error));
     }
 
     /// Orders are queued under the mutex, so that they arrive in the order in which they were given.

@@ -8,10 +8,11 @@ use tokio::task::{LocalSet, spawn_local};
 use watchlock_core::router::{Address, ConnectionId};
 use watchlock_core::{Command, Failure, Instant, OpenClients, Transport};
 
-use crate::connection::{Connection, Socket, is_passing};
+use crate::connection::Connection;
 use crate::dial::Stream;
 use crate::driver::{self, Order};
 use crate::mailbox::{Message, Nobody};
+use crate::output::{Socket, is_passing};
 use crate::shared::Shared;
 
 /// Timers stand still during a suspend, so the clock that does not is read at least this often.

@@ -140,7 +140,9 @@ class Lock(BaseLock[Hold]):
     def __enter__(self) -> Hold:
         hold = self._new_hold()
         try:
-            return finish(self._enter(hold, sys._getframe(1)))
+            command, opener = self._entering(hold, sys._getframe(1))
+            self._open(hold, finish(hold._wait(command)), opener)
+            return hold
         except BaseException:
             hold._state.cancel()
             raise
@@ -152,7 +154,10 @@ class Lock(BaseLock[Hold]):
         __exit__ = PairedExit()
 
     def _exit(self, hold: Hold, kind: type[BaseException] | None) -> None:
-        finish(hold._release(kind))
+        if kind is None and hold._span is None:
+            self._client._shared().run(Command.release(hold._state))
+        else:
+            finish(hold._release(kind))
 
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
         """Makes each call of `function` a scope of this lock."""

@@ -11,7 +11,7 @@ from ._context import SCOPES, current_task
 from ._errors import Busy, InvalidArgument, LockLost
 from ._native import Command, Guarded, HoldState, Spec
 from ._options import Duration, OnLost
-from ._steps import Steps
+from ._steps import Steps, awaitable
 from ._telemetry import HoldSpan, Telemetry
 
 if TYPE_CHECKING:
@@ -114,10 +114,10 @@ class BaseHold:
             self._state, self._spec, SCOPES.get(), outer, id(task), is_scope, try_once
         )
 
-    def _wait(self, command: Command) -> Steps[Any]:
-        """Makes the call that acquires this hold."""
+    def _wait(self, command: Command) -> Any:
+        """Makes the call that acquires this hold. Under asyncio these steps can be awaited."""
         steps, telemetry = self._client._run(command), self._client._telemetry
-        return steps if telemetry is None else telemetry.follow_wait(self, steps)
+        return steps if telemetry is None else awaitable(telemetry.follow_wait(self, steps))
 
     def _end_span(self, outcome: str, error: BaseException | None = None) -> None:
         if self._span is not None:

@@ -13,7 +13,7 @@ from ._hold import BaseHold, Caller, guarded
 from ._native import Command, HoldState, Spec
 from ._options import OnLost
 from ._records import Status
-from ._steps import Steps, operation
+from ._steps import Steps
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -57,16 +57,17 @@ class BaseLock(Generic[HoldT]):
     def _force_release(self, token: int | None, foreign: bool) -> Steps[bool]:
         return self._client._run(Command.force_release(self._spec, token, foreign))
 
-    @operation
-    def _enter(self, hold: HoldT, frame: FrameType) -> Steps[HoldT]:
-        """Opens a scope. The caller cancels the hold if this raises."""
-        is_paired = _pair_with_exit(hold, frame)
-        command = hold._acquiring(None, is_scope=True, try_once=self._tries_once)
-        hold._begin((yield from hold._wait(command)))
+    def _entering(self, hold: HoldT, frame: FrameType) -> tuple[Command, FrameType | None]:
+        """The call that acquires for a scope, and the frame if that enters by hand."""
+        opener = None if _pair_with_exit(hold, frame) else frame
+        return hold._acquiring(None, is_scope=True, try_once=self._tries_once), opener
+
+    def _open(self, hold: HoldT, granted: tuple[list[int], int], opener: FrameType | None) -> None:
+        """Opens the scope. The caller cancels the hold if this raises."""
+        hold._begin(granted)
         open_scope(hold._state, hold)
-        if not is_paired:
-            self._unpaired[hold] = frame
-        return hold
+        if opener is not None:
+            self._unpaired[hold] = opener
 
     def _exit(self, hold: HoldT, kind: type[BaseException] | None) -> object:
         """Releases a scope's hold, and gives what `__exit__` or `__aexit__` should."""

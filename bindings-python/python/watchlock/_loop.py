@@ -2,13 +2,14 @@
 
 import contextlib
 import threading
+import types
 from collections.abc import Callable, Iterator
 from contextvars import Context
 from typing import Any
 
 from ._errors import Closed
-from ._native import Command, Host, Notice, Port
-from ._steps import Operation, Steps, operation
+from ._native import Command, Host, Notice, Port, Waiter
+from ._steps import Operation, Steps
 
 
 def call_on(loop: Any, callback: Callable[..., object], *args: object) -> bool:
@@ -17,46 +18,6 @@ def call_on(loop: Any, callback: Callable[..., object], *args: object) -> bool:
         Context().run(loop.call_soon_threadsafe, callback, *args)
         return True
     return False
-
-
-class Waiter:
-    """Stands in for a future, by the protocol of `asyncio.isfuture`.
-
-    A real one would only schedule its task, which takes a third of a call's time. This resumes it.
-    """
-
-    __slots__ = ("_asyncio_future_blocking", "_context", "_loop", "_resume", "notice")
-
-    _asyncio_future_blocking: bool
-    _context: Context
-
-    def __init__(self, loop: Any) -> None:
-        self._loop = loop
-        self._resume: Callable[[Waiter], object] | None = None
-        self.notice: Notice | Closed | None = None
-
-    def add_done_callback(self, resume: "Callable[[Waiter], object]", *, context: Context) -> None:
-        self._resume, self._context = resume, context
-
-    def done(self) -> bool:
-        return self._resume is None
-
-    def result(self) -> None:
-        pass
-
-    def cancel(self, msg: object = None) -> bool:
-        """Has the task resumed soon. Told that this was not cancelled, it then cancels itself."""
-        resume, self._resume = self._resume, None
-        if resume is not None:
-            self._loop.call_soon(resume, self, context=self._context)
-        return False
-
-    def finish(self, notice: Notice | Closed) -> None:
-        """Only for a callback of the loop, where no task is running."""
-        self.notice = notice
-        resume, self._resume = self._resume, None
-        if resume is not None:
-            self._context.run(resume, self)
 
 
 class LoopPort:
@@ -86,14 +47,13 @@ class LoopPort:
                 # The requests of one turn of the loop share a write.
                 self.loop.call_soon(self._tend)
                 self._is_tending_due = True
-        return self._wait(call, self._calls.get(call))
+        return self._wait(call, self._calls.get(call))  # type: ignore[return-value]
 
-    @operation
+    @types.coroutine
     def _wait(self, call: int | None, waiter: Waiter | None) -> Steps[Any]:
         try:
             while waiter is not None:
                 while (notice := waiter.notice) is None:
-                    waiter._asyncio_future_blocking = True
                     yield waiter
                 if isinstance(notice, Closed):
                     raise notice

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, final
 
-from ._errors import LockLost
+from ._errors import Closed, LockLost
 from ._http.answer import Answer, Headers
 from ._options import Duration
 from ._records import Event, Stats
@@ -143,6 +143,13 @@ class Host:
 class Notice:
     def accept(self) -> bool: ...
     def result(self) -> Any: ...
+
+@final
+class Waiter:
+    def __new__(cls, event_loop: object) -> Waiter: ...
+    @property
+    def notice(self) -> Notice | Closed | None: ...
+    def finish(self, notice: Notice | Closed) -> None: ...
 
 @final
 class Port:

@@ -5,9 +5,8 @@ Under asyncio it is awaited. In the blocking API nothing suspends, so one step r
 
 import types
 from collections.abc import Awaitable, Callable, Generator
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-P = ParamSpec("P")
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
@@ -16,11 +15,6 @@ Steps = Generator[Any, None, T]
 
 class Operation(Awaitable[T_co], Generator[Any, None, T_co]):
     """Steps that can also be awaited as they are."""
-
-
-def operation(steps: Callable[P, Steps[T]]) -> Callable[P, Operation[T]]:
-    """For the generators of the busiest paths, which save a layer by not needing `awaitable`."""
-    return cast("Callable[P, Operation[T]]", types.coroutine(steps))
 
 
 def finish(steps: Steps[T]) -> T:

@@ -33,7 +33,7 @@ from ._lock import BaseLock, PairedExit
 from ._native import Command
 from ._options import Duration, LockOptions, OnceOptions, OnLost, check_function
 from ._records import Leader, Listing, OnceResult, OnceStatus, Status
-from ._steps import Steps, at_once, awaitable, awaitable_with_cleanup
+from ._steps import Operation, Steps, at_once, awaitable, awaitable_with_cleanup
 from ._templates import refuse_template
 
 if TYPE_CHECKING:
@@ -128,6 +128,7 @@ class Lock(BaseLock[Hold]):
     __slots__ = ()
 
     _hold_class = Hold
+    _client: Client
 
     async def acquire(self, *, within: Hold | None = None) -> Hold:
         """Waits for the lock, and raises `Busy` after `wait`. Cancelling leaves no hold.
@@ -167,7 +168,8 @@ class Lock(BaseLock[Hold]):
     async def __aenter__(self) -> Hold:
         hold = self._new_hold()
         try:
-            await self._enter(hold, sys._getframe(1))
+            command, opener = self._entering(hold, sys._getframe(1))
+            self._open(hold, await hold._wait(command), opener)
             hold._canceller = Canceller(hold._state, hold._task)
             return hold
         except BaseException:
@@ -183,8 +185,8 @@ class Lock(BaseLock[Hold]):
     def _exit(self, hold: Hold, kind: type[BaseException] | None) -> Awaitable[None]:
         cancelled_by = hold._canceller.stop()
         # The release begins before it is awaited, and with no error about there is no more to do.
-        if kind is None:
-            return hold._client._run(Command.release(hold._state))  # type: ignore[return-value]
+        if kind is None and hold._span is None:
+            return self._client._run(Command.release(hold._state))
         steps = self._release_scope(hold, kind, cancelled_by)
         return awaitable_with_cleanup(steps, hold._state.release_in_background)
 
@@ -371,7 +373,7 @@ class Client(BaseClient[Lock]):
 
     async def ping(self) -> None:
         """Raises `Unavailable` unless Redis can be reached and runs scripts."""
-        await awaitable(self._run(Command.ping()))
+        await self._run(Command.ping())
 
     async def close(self, grace: Duration = 10) -> None:
         """Fails waiters, and gives every hold `grace` to be released; its work may take more locks.
@@ -387,7 +389,7 @@ class Client(BaseClient[Lock]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def _run(self, command: Command) -> Steps[Any]:
+    def _run(self, command: Command) -> Operation[Any]:
         return self._shared().port(asyncio.get_running_loop()).run(command)
 
     def _block(self, function: Callable[[], None]) -> Steps[None]:
