@@ -131,3 +131,40 @@ test("memory:// can lose a lock and have an outage", async (t) => {
   await client.lock("a").run(() => {});
   assert.throws(() => new Client(url).testing.lose("a"), { code: "INVALID_ARGUMENT", message: /memory/ });
 });
+
+test("calls of every primitive that share a script each get their own outcome", async (t) => {
+  const client = new Client(url, { prefix: unique() });
+  t.after(() => client.close());
+  const scripts = async () => Number(/cmdstat_evalsha:calls=(\d+)/.exec(await admin.info("commandstats"))[1]);
+  const numbers = Array.from({ length: 20 }, (_, number) => number);
+  const together = (call) => Promise.all(numbers.map(call));
+  const runAll = (round) =>
+    together((n) => client.once(`${round}:${n}`, () => `result ${n}`, { fingerprint: `request ${n}` }));
+  const expected = numbers.map((n) => `result ${n}`);
+  let round = 0;
+  await eventually(async () => {
+    await client.ping();
+    const before = await scripts();
+    assert.deepEqual(await runAll(++round), expected);
+    return (await scripts()) - before < numbers.length;
+  });
+  const again = (n) => client.once(`${round}:${n}`, assert.fail, { fingerprint: `request ${n || "other"}` });
+  const replays = await together((n) => again(n).catch((error) => error.code));
+  assert.deepEqual(replays, ["MISMATCH", ...expected.slice(1)]);
+
+  const permits = (await together((n) => client.semaphore("s", 7, { label: `${n}` }).tryAcquire())).filter(
+    Boolean,
+  );
+  assert.equal(new Set(permits.map((hold) => hold.token)).size, 7);
+  const { holders } = await client.semaphore("s", 7).status();
+  assert.equal(new Set(holders.map(({ holder }) => holder.label)).size, 7);
+  const sides = await together((n) =>
+    client
+      .rwLock(`rw${n >> 1}`)
+      [n % 2 ? "read" : "write"]()
+      .tryAcquire(),
+  );
+  assert.equal(sides.filter(Boolean).length, numbers.length / 2);
+  await Promise.all([...permits, ...sides].map((hold) => hold?.release()));
+  assert.deepEqual((await client.list()).locks, []);
+});

@@ -3,8 +3,9 @@
 local KEYS, ARGV, call, try = KEYS, ARGV, redis.call, redis.pcall
 
 -- The time in µs, as text. Redis gives its two parts as text, and Dragonfly as integers.
+local clock
 local function clock_token()
-  local clock = call('TIME')
+  clock = clock or call('TIME')
   local token = clock[1] .. clock[2]
   return #token == 16 and token or clock[1] .. ('00000' .. clock[2]):sub(-6)
 end

@@ -3,12 +3,14 @@
 use std::sync::OnceLock;
 
 use crate::options::Family;
-use crate::sharing::Sharing;
+use crate::sharing::{Form, Sharing};
 
 /// A Lua script. Every one is safe to run twice or late.
 pub struct Script {
     name: &'static str,
     parts: &'static [&'static str],
+    /// A script that its parts call as `run`. It has to begin with `short`, which is then needed only once.
+    inner: Option<&'static Script>,
     source: OnceLock<String>,
     sha1: OnceLock<String>,
 }
@@ -21,7 +23,13 @@ impl Script {
 
     /// The text, for `EVAL`.
     pub fn source(&self) -> &str {
-        (self.source).get_or_init(|| format!("-- watchlock {}\n{}", self.name, self.parts.concat()))
+        self.source.get_or_init(|| {
+            let inner = self.inner.and_then(|inner| inner.parts.split_first());
+            let run = inner.map(|(short, rest)| {
+                format!("{short}local function run(KEYS, ARGV)\n{}end\n", rest.concat())
+            });
+            format!("-- watchlock {}\n{}{}", self.name, run.unwrap_or_default(), self.parts.concat())
+        })
     }
 
     /// The digest, for `EVALSHA`.
@@ -46,6 +54,7 @@ macro_rules! script {
         Script {
             name: $name,
             parts: &[$(include_str!(concat!("../lua/", $file, ".lua"))),+],
+            inner: None,
             source: OnceLock::new(),
             sha1: OnceLock::new(),
         }
@@ -122,51 +131,74 @@ pub(crate) static PROBE: Script = script!("client probe": "probe");
 pub(crate) static RENEW_MANY: Script = script!("lock renew": "lock/renew_many");
 pub(crate) static NOTE: Script = script!("client note": "note");
 /// Stands for no script: the arguments of its request are a command, and the key only says where that goes.
-pub(crate) static PLAIN_COMMAND: Script =
-    Script { name: "client command", parts: &[], source: OnceLock::new(), sha1: OnceLock::new() };
+pub(crate) static PLAIN_COMMAND: Script = Script {
+    name: "client command",
+    parts: &[],
+    inner: None,
+    source: OnceLock::new(),
+    sha1: OnceLock::new(),
+};
 pub(crate) static PING: Script = script!("client ping": "ping");
 
-pub(crate) static ACQUIRE_MANY: Sharing = Sharing {
+static ACQUIRE_MANY: Sharing = Sharing {
     script: script!("lock acquire-many": "short", "lock/acquire_many"),
-    keys: &[0, 2, 3],
-    is_for_one_name: false,
-    needs_holders: true,
+    form: Form::CommonCase { keys: &[0, 2, 3], is_for_one_name: false, needs_holders: true },
+    otherwise: None,
     limit: 128,
 };
 
-pub(crate) static RELEASE_MANY: Sharing = Sharing {
+static RELEASE_MANY: Sharing = Sharing {
     script: script!("lock release-many": "short", "lock/release_many"),
-    keys: &[0, 2],
-    is_for_one_name: false,
-    needs_holders: false,
+    form: Form::CommonCase { keys: &[0, 2], is_for_one_name: false, needs_holders: false },
+    otherwise: None,
     limit: 128,
 };
 
 pub(crate) static LOCK_HEARTBEATS: Sharing = Sharing {
     script: script!("lock heartbeats": "heartbeats"),
-    keys: &[1, 2],
-    is_for_one_name: true,
-    needs_holders: true,
+    form: Form::CommonCase { keys: &[1, 2], is_for_one_name: true, needs_holders: true },
+    otherwise: None,
     limit: 512,
 };
 
 pub(crate) static SHARED_HEARTBEATS: Sharing = Sharing {
     script: script!("shared heartbeats": "heartbeats"),
-    keys: &[3, 4],
-    is_for_one_name: true,
-    needs_holders: true,
+    form: Form::CommonCase { keys: &[3, 4], is_for_one_name: true, needs_holders: true },
+    otherwise: None,
     limit: 512,
 };
 
 pub(crate) static ASK_ONCE_MANY: Sharing = Sharing {
     script: script!("once ask-many": "once/ask_many"),
-    keys: &[0],
-    is_for_one_name: true,
-    needs_holders: false,
+    form: Form::CommonCase { keys: &[0], is_for_one_name: true, needs_holders: false },
+    otherwise: Some(&ONCE_EACH[0]),
     limit: 4096,
 };
 
+const fn each(name: &'static str, inner: &'static Script) -> Sharing {
+    let (parts, inner) = (&[include_str!("../lua/each.lua")], Some(inner));
+    let script = Script { name, parts, inner, source: OnceLock::new(), sha1: OnceLock::new() };
+    Sharing { script, form: Form::Each, limit: 32, otherwise: None }
+}
+
+static READ_WRITE_EACH: [Sharing; 2] =
+    [each("rw acquire-each", &READ_WRITE.acquire), each("rw release-each", &READ_WRITE.release)];
+static SEMAPHORE_EACH: [Sharing; 2] =
+    [each("semaphore acquire-each", &SEMAPHORE.acquire), each("semaphore release-each", &SEMAPHORE.release)];
+static ONCE_EACH: [Sharing; 2] =
+    [each("once acquire-each", &ONCE.acquire), each("once release-each", &ONCE.release)];
+
 impl Family {
+    /// How first attempts share a script, and how releases do.
+    pub(crate) fn sharing(self) -> [&'static Sharing; 2] {
+        match self {
+            Self::Lock => [&ACQUIRE_MANY, &RELEASE_MANY],
+            Self::ReadWrite => READ_WRITE_EACH.each_ref(),
+            Self::Semaphore => SEMAPHORE_EACH.each_ref(),
+            Self::Once => [&ASK_ONCE_MANY, &ONCE_EACH[1]],
+        }
+    }
+
     pub(crate) fn scripts(self) -> &'static Scripts {
         match self {
             Self::Lock => &LOCK,

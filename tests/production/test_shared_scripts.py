@@ -61,7 +61,7 @@ def test_nothing_is_shared_through_a_proxy_that_routes_by_the_first_key(connect,
             assert all(proxy.server_of(name).admin.exists(name) for name in names)
     stay_held(holds)
     verbs = {command.verb for command in proxy.commands}
-    assert "probe" in verbs and not verbs & {"acquire-many", "release-many"}
+    assert "probe" in verbs and not any(verb.endswith(("-many", "-each")) for verb in verbs if verb)
     assert all(len(command.keys) == 1 for command in proxy.commands if command.verb == "renew")
 
 

@@ -13,14 +13,13 @@ use super::driver::{ConnectionId, Driver, Value};
 use super::errors::Refusal;
 use super::state::Router;
 use super::topology::ServerId;
-use crate::sharing::split;
 use crate::{Failure, Lane, Request, script, slot_of};
 
 /// A proxy that sends a tenth of all keys to other servers escapes this many probes once in 700,000 tries.
 const PROBES: u32 = 128;
 
 /// What jobs must have in common to share a script: its name, their arguments, and their key or slot.
-type Group<'a> = (&'static str, &'a str, &'a str, u16);
+type Group<'a> = ((&'static str, usize, &'a str), &'a str, u16);
 
 impl<D: Driver> Router<D> {
     /// Whether every key is known to lead to the same process. Asking for the first time sets the proof going.
@@ -70,7 +69,7 @@ impl<D: Driver> Router<D> {
         if jobs.iter().filter_map(sharing_of).nth(1).is_none() {
             return Vec::new();
         }
-        let has_several_names = jobs.iter().filter_map(sharing_of).any(|sharing| !sharing.is_for_one_name);
+        let has_several_names = jobs.iter().filter_map(sharing_of).any(|sharing| !sharing.is_for_one_name());
         let (is_one_server, is_cluster) =
             (has_several_names && self.is_one_server(server), self.topology.is_cluster());
         let group_of = |job: &'_ Job| {
@@ -96,6 +95,14 @@ impl<D: Driver> Router<D> {
             }
         }
         jobs.extend(groups.extract_if(.., |group| group.len() == 1).flatten());
+        let mut has_other_way = false;
+        for job in jobs.iter_mut() {
+            job.request.sharing = job.request.sharing.and_then(|sharing| sharing.otherwise);
+            has_other_way |= job.request.sharing.is_some();
+        }
+        if has_other_way {
+            groups.append(&mut self.take_groups(server, jobs));
+        }
         groups
     }
 
@@ -107,7 +114,11 @@ impl<D: Driver> Router<D> {
         count: usize,
         value: &Value,
     ) {
-        let mut replies = value.text().and_then(|text| split(text, count));
+        let sharing = self.connections.get(&id).and_then(|connection| match connection.awaited.front() {
+            Some(Awaited::Script { job, .. }) => job.request.sharing,
+            _ => None,
+        });
+        let mut replies = sharing.zip(value.text()).and_then(|(sharing, text)| sharing.split(text, count));
         let error = value.error().unwrap_or("ERR unexpected reply to a shared script");
         for _ in 0..count {
             let Some(connection) = self.connections.get_mut(&id) else { return };
@@ -132,10 +143,10 @@ impl<D: Driver> Router<D> {
 fn group_of(request: &Request, is_one_server: bool, is_cluster: bool) -> Option<Group<'_>> {
     let sharing = request.sharing?;
     let (name, slot) = match () {
-        () if sharing.is_for_one_name => (request.key(), 0),
+        () if sharing.is_for_one_name() => (request.key(), 0),
         () if is_one_server => ("", 0),
         () if is_cluster => ("", slot_of(request.key())),
         () => return None,
     };
-    Some((sharing.script.name(), request.later_arguments(), name, slot))
+    Some((sharing.likeness(request), name, slot))
 }

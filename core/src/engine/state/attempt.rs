@@ -232,8 +232,8 @@ impl Attempt {
         match (self.name.spec.family(), self.next) {
             _ if self.retry.failures() > 0 || self.writer.is_some() => None,
             (Family::Once, _) => Some(&script::ASK_ONCE_MANY),
-            (Family::Lock, Ask::Claim) if self.retry.runs() == 0 && self.name.spec.entry == Entry::Queue => {
-                Some(&script::ACQUIRE_MANY)
+            (family, Ask::Claim) if self.retry.runs() == 0 && self.name.spec.entry == Entry::Queue => {
+                Some(family.sharing()[0])
             }
             (_, Ask::Claim) => None,
             (Family::Lock, Ask::Heartbeat) => Some(&script::LOCK_HEARTBEATS),

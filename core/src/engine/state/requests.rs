@@ -17,6 +17,8 @@ use crate::{
 const TOMBSTONE: Duration = Duration::from_secs(10);
 /// Replicas have no less time to acknowledge for a lease that is shorter than this.
 const SHORT_LEASE: Duration = Duration::from_secs(1);
+/// A larger result gains nothing from sharing a script, and would be copied once more.
+const LARGEST_SHARED_RESULT: usize = 4096;
 /// How long a forced release is retried at most, and half of how long Redis remembers having done it.
 pub(crate) const FORCE_RETRIES: Duration = Duration::from_secs(10);
 
@@ -178,8 +180,8 @@ impl RequestBuilder {
         {
             let tombstone = TOMBSTONE * u32::from(arguments.needs_tombstone);
             request.push_number(millis(arguments.keep)).push_number(millis(tombstone));
-        } else if family == Family::Lock && !name.spec.is_election() {
-            request.sharing = Some(&script::RELEASE_MANY);
+        } else if !name.spec.is_election() {
+            request.sharing = Some(family.sharing()[1]);
         }
         if family == Family::Once {
             let [ending, result] = match arguments.ending {
@@ -190,6 +192,7 @@ impl RequestBuilder {
                 Ending::Interrupted => ["interrupted", ""],
             };
             request.push(ending).push(result);
+            request.sharing = Some(family.sharing()[1]).filter(|_| result.len() <= LARGEST_SHARED_RESULT);
         }
         request
     }

@@ -258,7 +258,7 @@ impl World<'_> {
         let (client, host) = (self.connections[index].client, self.connections[index].host);
         match request.script.name().split_once(' ') {
             Some((_, "probe")) => return Ok(watchlock_model::Value::Text(self.run_id(host))),
-            Some((_, "acquire-many" | "release-many")) => {
+            Some((_, "acquire-many" | "release-many" | "acquire-each" | "release-each")) => {
                 self.tally.count("router: scripts shared between names")
             }
             Some((_, "heartbeats" | "ask-many")) => {
