@@ -13,7 +13,7 @@ import tarfile
 import pytest
 
 from harness import RedisServer
-from harness.pages import EXAMPLE_URL, ROOT, blocks, rust_program
+from harness.pages import EXAMPLE_URL, ROOT, blocks
 
 pytestmark = pytest.mark.timeout(1200)
 
@@ -78,9 +78,7 @@ class Folder:
 
     def runs_the_rust_example(self):
         self.run("cargo add tokio --features full")
-        return self.takes_a_lock(
-            "cargo run", "src/main.rs", rust_program(blocks(README, "rust")[0].code)
-        )
+        return self.takes_a_lock("cargo run", "src/main.rs", blocks(README, "rust")[0].code)
 
 
 @pytest.fixture

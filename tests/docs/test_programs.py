@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import RedisServer
-from harness.pages import EXAMPLE_URL, PAGES, ROOT, blocks, rust_program
+from harness.pages import EXAMPLE_URL, PAGES, ROOT, blocks
 
 CRATES = ("watchlock", "axum", "serde", "serde_json", "tokio", "tracing")
 
@@ -87,7 +87,7 @@ def rust(request, scratch):
     url = '&std::env::var("WATCHLOCK_URL").unwrap()'
     entry = "pub fn run() -> std::process::ExitCode { std::process::Termination::report(main()) }"
     for block in found:
-        code = rust_program(block.code).replace(f'"{EXAMPLE_URL}"', url)
+        code = block.code.replace(f'"{EXAMPLE_URL}"', url)
         assert EXAMPLE_URL not in code, f"{block.name} has to give the URL as a string of its own"
         (scratch / f"{block.name}.rs").write_text(code + entry)
     modules = "".join(f"mod {block.name};\n" for block in found)

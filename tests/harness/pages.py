@@ -49,11 +49,3 @@ def anchors(page):
     """The anchors that GitHub makes of the headings."""
     headings = re.findall(r"(?m)^#+ (.*)", prose(page))
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-
-
-def rust_program(code):
-    """An example without a `main` is the body of one."""
-    if "fn main" in code:
-        return code
-    signature = "#[tokio::main]\nasync fn main() -> Result<(), Box<dyn std::error::Error>>"
-    return f"{signature} {{\n{code}Ok(())\n}}\n"
