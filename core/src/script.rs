@@ -175,6 +175,13 @@ pub(crate) static ASK_ONCE_MANY: Sharing = Sharing {
     limit: 4096,
 };
 
+pub(crate) static FINISHED_ONCE_MANY: Sharing = Sharing {
+    script: script!("once finished-many": "once/finished_many"),
+    form: Form::CommonCase { keys: &[0], is_for_one_name: false, needs_holders: false },
+    otherwise: None,
+    limit: 128,
+};
+
 const fn each(name: &'static str, inner: &'static Script) -> Sharing {
     let (parts, inner) = (&[include_str!("../lua/each.lua")], Some(inner));
     let script = Script { name, parts, inner, source: OnceLock::new(), sha1: OnceLock::new() };

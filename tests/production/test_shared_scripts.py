@@ -115,3 +115,15 @@ def test_calls_with_different_labels_share_scripts_and_keep_their_own(connect, p
         queue_up(client.lock(name, label=label or ""), position)
     throughout(TIMEOUT * 1.5, lambda: [it["label"] for it in lock.status()["waiting"]] == labels)
     assert proxy.count("heartbeats")
+
+
+def test_a_listing_passes_over_finished_runs_many_at_a_time(connect, server, name):
+    client = connect(server)[0]
+    for call in [client.start("once", key=key, options={}, returns=[1]) for key in several(500)]:
+        call.result()
+    client.start_once(name).entered()
+
+    def list_runs():
+        assert [status["key"] for status in client.list()["once"]] == [name]
+
+    eventually(lambda: scripts_for(server, list_runs) < 50, what="shared scripts")

@@ -13,10 +13,12 @@ use super::state::operation::{Answer, Operation, OperationKind, Release};
 use super::state::requests::Renewal;
 use super::state::retry::Retry;
 use super::state::timers::Timer;
+use crate::inspection::Inspection;
+use crate::options::Family;
 use crate::transport::Fate;
 use crate::{
     Cause, Details, Error, Event, Failure, ForceOptions, Id, Instant, Lane, LockSpec, LossReason, Outcome,
-    Reply, Request, Transport,
+    Reply, Request, Transport, script,
 };
 
 /// A release that has failed this often stops holding up its caller.
@@ -232,7 +234,14 @@ impl<T: Transport> Engine<T> {
                 (request.lane, request.ack) = (Lane::Caller, requests.ack(ttl).filter(|_| !ttl.is_zero()));
                 request
             }
-            OperationKind::Status { name, family, .. } => requests.status(name, *family),
+            OperationKind::Status { name, family, .. } => {
+                let inspection = operation.call.and_then(|call| self.inspections.get(&call));
+                let may_share = *family == Family::Once && inspection.is_some_and(Inspection::is_listing);
+                let mut request = requests.status(name, *family);
+                request.sharing =
+                    (may_share && operation.retry.failures() == 0).then_some(&script::FINISHED_ONCE_MANY);
+                request
+            }
             OperationKind::Scan { scan, .. } => scan.request(),
             OperationKind::Note { name, old, new } => requests.note(name, old, new),
             OperationKind::Force { name, family, owner, options } => {

@@ -63,8 +63,12 @@ impl Inspection {
         Self { pattern: Some(pattern), ..Self::default() }
     }
 
+    pub fn is_listing(&self) -> bool {
+        self.pattern.is_some()
+    }
+
     pub fn take_snapshot(&mut self, snapshot: Snapshot) {
-        if self.pattern.is_some() && !snapshot.is_in_use() {
+        if self.is_listing() && !snapshot.is_in_use() {
             self.subjects.remove(&snapshot.subject);
             return;
         }
@@ -93,7 +97,7 @@ impl Inspection {
     pub fn forgives(&mut self, subject: &Subject, error: &Error) -> bool {
         let is_no_lock =
             matches!(error, Error::InvalidArgument(_)) || error.unavailable_cause() == Some(Cause::KeyDenied);
-        let is_needed = self.pattern.is_none() && self.subjects.get(subject).is_some_and(|it| it.is_wanted);
+        let is_needed = !self.is_listing() && self.subjects.get(subject).is_some_and(|it| it.is_wanted);
         self.subjects.remove(subject);
         is_no_lock && !is_needed
     }
@@ -152,7 +156,7 @@ impl Inspection {
         }
         cycles.retain(|cycle| cycle.iter().all(|wait| self.suspects.binary_search(id_of(wait)).is_ok()));
         let mut listing = report::listing(&found, &cycles);
-        Round::End(Ok(if self.pattern.is_some() {
+        Round::End(Ok(if self.is_listing() {
             Outcome::Listing(Box::new(listing))
         } else if let Some(status) = listing.locks.pop() {
             Outcome::Status(Box::new(status))

@@ -157,13 +157,16 @@ impl World<'_> {
     pub fn spec(&self, client: usize, order: &Order) -> Arc<LockSpec> {
         let config = self.clients[client].engine.config();
         let names: Vec<_> = order.names.iter().map(|name| NAMES[*name]).collect();
+        // Some calls have labels, which become part of their entries in a queue.
+        let label = order.options.wait.map(|wait| format!("{wait:?}\n"));
+        let options = LockOptions { label, ..order.options.clone() };
         let spec = match order.want {
             _ if self.plan.theme == Theme::Election => {
                 LockSpec::election(config, names[0], &format!("c{client}"), None, None)
             }
             Want::Hold(kind) => match &order.ticket {
-                Some(ticket) => LockSpec::adopting(config, ticket, &order.options),
-                None => LockSpec::new(config, kind, &names, &order.options),
+                Some(ticket) => LockSpec::adopting(config, ticket, &options),
+                None => LockSpec::new(config, kind, &names, &options),
             },
             Want::Once { fingerprint, on_crash } => {
                 let (fingerprint, keep) = (Some(vec![fingerprint]), Some(Duration::from_micros(KEEP)));

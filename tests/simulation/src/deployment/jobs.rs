@@ -181,10 +181,17 @@ impl World<'_> {
     fn spec(&self, job: &Job) -> Arc<LockSpec> {
         let (config, name) = (self.clients[job.client].engine.config(), &self.names[job.name]);
         let wait = job.wait.map(|wait| Duration::from_millis(wait / MS));
+        // Calls that share a script may differ in their labels.
+        let label = wait.map(|wait| format!("{wait:?}"));
         let spec = if name.primitive == Primitive::Once {
-            LockSpec::once(config, &name.text, &OnceOptions { wait, ..OnceOptions::default() })
+            LockSpec::once(config, &name.text, &OnceOptions { wait, label, ..OnceOptions::default() })
         } else {
-            LockSpec::new(config, job.kind, &[&name.text], &LockOptions { wait, ..LockOptions::default() })
+            LockSpec::new(
+                config,
+                job.kind,
+                &[&name.text],
+                &LockOptions { wait, label, ..LockOptions::default() },
+            )
         };
         spec.expect("valid options")
     }
