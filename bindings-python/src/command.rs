@@ -48,12 +48,12 @@ enum Verb {
 }
 
 impl PyCommand {
-    /// Starts the call, unless there is nothing to do.
+    /// Starts the call, unless there is nothing to do. The port has yet to send it.
     pub fn begin(&self, py: Python<'_>, host: &Py<Host>, port: &mut Port) -> PyResult<Option<Id>> {
         let mut start_with_state =
             |state: &Py<HoldState>, command: &dyn Fn(Context<Mailbox>) -> Command<Mailbox>| {
                 let watch = Watch::new(host.get().inbox.clone());
-                let id = port.start(command(Context::new(watch.clone())));
+                let id = port.start_deferred(command(Context::new(watch.clone())));
                 state.get().open(Open { host: host.clone_ref(py), id, watch, scope: None });
                 id
             };
@@ -78,24 +78,26 @@ impl PyCommand {
                 start_with_state(state, &|context| Command::Reenter(outer, context))
             }
             Verb::Release(state, ending) => {
-                return Ok(state.get().shut(|_, id| port.start(Command::Release(id, ending.clone()))));
+                return Ok(state
+                    .get()
+                    .shut(|_, id| port.start_deferred(Command::Release(id, ending.clone()))));
             }
             Verb::Detach { call, hold, keep } => {
                 let hold = id_of(hold)?;
                 start_with_state(call, &|_| Command::Detach(hold, *keep))
             }
-            Verb::Extend(hold, duration) => port.start(Command::Extend(id_of(hold)?, *duration)),
-            Verb::Leader(spec) => port.start(Command::Leader(spec.clone(), None)),
+            Verb::Extend(hold, duration) => port.start_deferred(Command::Extend(id_of(hold)?, *duration)),
+            Verb::Leader(spec) => port.start_deferred(Command::Leader(spec.clone(), None)),
             Verb::NextLeader(call, spec, seen) => {
                 start_with_state(call, &|_| Command::Leader(spec.clone(), Some(*seen)))
             }
-            Verb::Status(spec) => port.start(Command::Status(spec.clone())),
-            Verb::List(pattern) => port.start(Command::List(pattern.clone())),
+            Verb::Status(spec) => port.start_deferred(Command::Status(spec.clone())),
+            Verb::List(pattern) => port.start_deferred(Command::List(pattern.clone())),
             Verb::ForceRelease(spec, options) => {
-                port.start(Command::ForceRelease(spec.clone(), options.clone()))
+                port.start_deferred(Command::ForceRelease(spec.clone(), options.clone()))
             }
-            Verb::Ping => port.start(Command::Ping),
-            Verb::Close(grace) => port.start(Command::Close(*grace)),
+            Verb::Ping => port.start_deferred(Command::Ping),
+            Verb::Close(grace) => port.start_deferred(Command::Close(*grace)),
         }))
     }
 }

@@ -69,9 +69,9 @@ impl Caller {
     /// The outer error is a signal handler's.
     fn wait(&mut self, py: Python<'_>, call: Id, is_main_thread: bool) -> PyResult<Result<Outcome, Error>> {
         loop {
-            self.port.flush();
             let timeout = if is_main_thread { SIGNAL_CHECK } else { LONG };
             py.detach(|| {
+                self.port.flush();
                 if self.port.sockets().is_empty() && !is_main_thread {
                     return self.waker.sleep(timeout);
                 }

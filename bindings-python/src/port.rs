@@ -48,7 +48,9 @@ impl Port {
 
     /// Gives the call's id, or `None` if there is nothing to wait for.
     fn start(&mut self, py: Python<'_>, command: &PyCommand) -> PyResult<Option<u64>> {
-        Ok(command.begin(py, &self.host, &mut self.caller.port)?.map(|call| call.0))
+        let call = command.begin(py, &self.host, &mut self.caller.port)?;
+        self.caller.port.send_deferred();
+        Ok(call.map(|call| call.0))
     }
 
     /// Sends what is waiting.

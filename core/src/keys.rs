@@ -1,5 +1,7 @@
 //! The names of a lock's keys and channels.
 
+use std::ops::Range;
+
 use crate::Error;
 
 /// The longest name or `once` key, in bytes of UTF-8.
@@ -14,6 +16,8 @@ pub(crate) struct Target {
     /// The prefix and the name.
     pub key: Box<str>,
     name_start: usize,
+    /// The part of the key that is hashed.
+    tag: Range<usize>,
     /// Stands in for the hashed part of the key where that cannot be written between braces.
     substitute_tag: Option<Box<str>>,
 }
@@ -28,9 +32,11 @@ impl Target {
     }
 
     fn new(key: String, name: &str) -> Self {
-        let needs_substitute = hash_tag(&key).is_none() && key.contains('}');
+        let tag = hash_tag(&key);
+        let needs_substitute = tag.is_none() && key.contains('}');
         Self {
             name_start: key.len() - name.len(),
+            tag: tag.unwrap_or(0..key.len()),
             substitute_tag: needs_substitute.then(|| tag_for_slot(slot_of(&key))),
             key: key.into(),
         }
@@ -43,8 +49,7 @@ impl Target {
     /// The pieces of a companion key. It begins with the prefix, shares the lock's slot and ends with the
     /// whole name, so that `a` and `{a}` stay apart.
     pub fn companion<'a>(&'a self, prefix: &'a str, role: [&'a str; 2]) -> [&'a str; 8] {
-        let tag = self.substitute_tag.as_deref();
-        let tag = tag.or_else(|| hash_tag(&self.key)).unwrap_or(&self.key);
+        let tag = self.substitute_tag.as_deref().unwrap_or(&self.key[self.tag.clone()]);
         let name = &self.key[prefix.len()..];
         [prefix, "watchlock:{", tag, "}:", role[0], role[1], ":", name]
     }
@@ -77,13 +82,13 @@ pub(crate) fn check_prefix(prefix: &str) -> Result<(), Error> {
 
 /// The Cluster slot of a key.
 pub fn slot_of(key: &str) -> u16 {
-    let hashed = hash_tag(key).unwrap_or(key);
+    let hashed = hash_tag(key).map_or(key, |tag| &key[tag]);
     crc16::State::<crc16::XMODEM>::calculate(hashed.as_bytes()) % 16384
 }
 
-fn hash_tag(key: &str) -> Option<&str> {
-    let (tag, _) = key.split_once('{')?.1.split_once('}')?;
-    (!tag.is_empty()).then_some(tag)
+fn hash_tag(key: &str) -> Option<Range<usize>> {
+    let start = key.find('{')? + 1;
+    Some(start..start + key[start..].find('}')?).filter(|tag| !tag.is_empty())
 }
 
 /// The smallest number that hashes to `slot`. Every slot has one below 110,000.

@@ -39,8 +39,8 @@ impl Sharing {
     }
 
     /// What requests have to agree in, apart from where their keys are.
-    pub fn likeness<'a>(&self, request: &'a Request) -> (&'static str, usize, &'a str) {
-        let arguments = if let Form::Each = self.form { "" } else { request.later_arguments() };
+    pub fn likeness<'a>(&self, request: &'a Request) -> (&'static str, usize, Option<&'a str>) {
+        let arguments = (!matches!(self.form, Form::Each)).then(|| request.later_arguments());
         (self.script.name(), request.words().len(), arguments)
     }
 

@@ -171,7 +171,8 @@ impl Request {
     }
 
     pub(crate) fn push_joined(&mut self, pieces: &[&str]) -> &mut Self {
-        self.words.extend(pieces.iter().copied());
+        // An empty string points at no memory, which makes a vectorised copy of it many times slower.
+        self.words.extend(pieces.iter().copied().filter(|piece| !piece.is_empty()));
         // The limits on names and results keep a request far below 4 GiB.
         self.ends.push(self.words.len() as u32);
         self.words.push('\0');

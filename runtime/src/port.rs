@@ -12,6 +12,7 @@ use crate::host::Host;
 use crate::mailbox::{MAX_QUEUED_EVENTS, Mailbox, Message, Recipient};
 use crate::mutex::Mutex;
 use crate::output::is_passing;
+use crate::shared::Unsent;
 
 /// A mailbox and, for a busy caller, connections that it reads itself, so that a call wakes no other thread.
 ///
@@ -28,6 +29,7 @@ pub struct Port {
     sockets: Vec<(ConnectionId, Arc<TcpStream>)>,
     generation: u64,
     has_unsent: bool,
+    deferred: Option<Unsent>,
 }
 
 struct Inbox {
@@ -62,7 +64,7 @@ impl Port {
     pub fn new(host: Host, watches_sockets: bool, wake: impl Fn() + Send + Sync + 'static) -> Self {
         let inbox = Arc::new(Inbox { queue: Mutex::default(), wake: Box::new(wake) });
         let caller = host.shared().new_caller().filter(|_| watches_sockets);
-        Self { host, inbox, caller, sockets: Vec::new(), generation: 0, has_unsent: false }
+        Self { host, inbox, caller, sockets: Vec::new(), generation: 0, has_unsent: false, deferred: None }
     }
 
     /// The client.
@@ -83,6 +85,23 @@ impl Port {
         self.act(|engine| engine.start(command, mailbox))
     }
 
+    /// Like [`start`](Self::start), but nothing is written before [`flush`](Self::flush), which a host can then call
+    /// without its interpreter's lock.
+    pub fn start_deferred(&mut self, command: Command<Mailbox>) -> Id {
+        self.send_deferred();
+        let mailbox = self.mailbox();
+        let (id, unsent) = self.act_unsent(|engine| engine.start(command, mailbox));
+        self.deferred = Some(unsent);
+        id
+    }
+
+    /// Writes what `start` would have.
+    pub fn send_deferred(&mut self) {
+        if let Some(unsent) = self.deferred.take() {
+            self.host.shared().send(unsent);
+        }
+    }
+
     /// The non-blocking sockets to watch for reading.
     pub fn sockets(&self) -> &[(ConnectionId, Arc<TcpStream>)] {
         &self.sockets
@@ -100,6 +119,7 @@ impl Port {
 
     /// Sends the waiting requests.
     pub fn flush(&mut self) {
+        self.send_deferred();
         if let Some(caller) = self.caller.filter(|_| self.has_unsent) {
             self.act(|engine| engine.transport().flush_caller(caller));
         }
@@ -146,8 +166,14 @@ impl Port {
 
     /// Lets the requests that `action` gives rise to take this port's connections.
     fn act<R>(&mut self, action: impl FnOnce(&mut Engine) -> R) -> R {
+        let (result, unsent) = self.act_unsent(action);
+        self.host.shared().send(unsent);
+        result
+    }
+
+    fn act_unsent<R>(&mut self, action: impl FnOnce(&mut Engine) -> R) -> (R, Unsent) {
         let Self { host, caller, sockets, generation, has_unsent, .. } = self;
-        host.shared().with_engine_as(*caller, action, |engine, result| {
+        host.shared().with_engine_unsent(*caller, action, |engine, result| {
             let router = engine.transport();
             if let Some(own) = caller.and_then(|caller| router.driver.callers.get(&caller)) {
                 if std::mem::replace(generation, own.generation) != own.generation {
@@ -165,6 +191,9 @@ impl Drop for Port {
         // In a forked child the sockets are the parent's too, and must not be shut down.
         if let Some(caller) = self.caller.filter(|_| !self.host.is_inherited()) {
             self.host.shared().with_engine(|engine| driver::drop_caller(engine, caller));
+        }
+        if !self.host.is_inherited() {
+            self.send_deferred();
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::mpsc;
-use watchlock_core::router::{CallerId, ConnectionId, Router};
+use watchlock_core::router::{CallerId, Router};
 use watchlock_core::{ClientConfig, Event, Failure, Identity, Transport};
 
 use crate::credentials::{Credentials, Rotation};
@@ -15,6 +15,13 @@ use crate::mutex::Mutex;
 
 /// Starts the watchdog's thread, and gives the way to reach it.
 pub(crate) type Spawn = fn(Arc<Shared>) -> Result<mpsc::UnboundedSender<Order>, String>;
+
+/// What a thread has yet to do, once it has let go of the engine.
+#[must_use]
+pub(crate) struct Unsent {
+    writes: Vec<Write>,
+    needs_look: bool,
+}
 
 pub(crate) struct Shared {
     engine: Mutex<Engine>,
@@ -70,6 +77,18 @@ impl Shared {
         action: impl FnOnce(&mut Engine) -> A,
         after: impl FnOnce(&mut Engine, A) -> R,
     ) -> R {
+        let (result, unsent) = self.with_engine_unsent(caller, action, after);
+        self.send(unsent);
+        result
+    }
+
+    /// Like `with_engine_as`, but leaves the system calls to [`send`](Self::send).
+    pub fn with_engine_unsent<A, R>(
+        self: &Arc<Self>,
+        caller: Option<CallerId>,
+        action: impl FnOnce(&mut Engine) -> A,
+        after: impl FnOnce(&mut Engine, A) -> R,
+    ) -> (R, Unsent) {
         let mut engine = self.engine.lock();
         let was_closed = engine.is_closed();
         let result = action(&mut engine);
@@ -79,20 +98,19 @@ impl Shared {
         let writes = std::mem::take(&mut engine.driver().writes);
         let needs_look = std::mem::take(&mut engine.driver().needs_look) && !engine.is_closed();
         drop(engine);
+        for (mailbox, message) in messages {
+            mailbox.post(message);
+        }
+        (result, Unsent { writes, needs_look })
+    }
+
+    pub fn send(self: &Arc<Self>, Unsent { writes, needs_look }: Unsent) {
         for (id, error) in writes.into_iter().filter_map(Write::run) {
-            self.note_write(id, error);
+            self.with_engine(|engine| engine.driver().note_write(id, error));
         }
         if needs_look {
             _ = self.order(Order::Look);
         }
-        for (mailbox, message) in messages {
-            mailbox.post(message);
-        }
-        result
-    }
-
-    fn note_write(self: &Arc<Self>, id: ConnectionId, error: Option<std::io::Error>) {
-        self.with_engine(|engine| engine.driver().note_write(id, error));
     }
 
     /// Orders are queued under the mutex, so that they arrive in the order in which they were given.

@@ -141,7 +141,10 @@ class Lock(BaseLock[Hold]):
         hold = self._new_hold()
         try:
             command, opener = self._entering(hold, sys._getframe(1))
-            self._open(hold, finish(hold._wait(command)), opener)
+            if self._client._telemetry is None:
+                self._open(hold, self._client._shared().run(command), opener)
+            else:
+                self._open(hold, finish(hold._wait(command)), opener)
             return hold
         except BaseException:
             hold._state.cancel()

@@ -118,6 +118,7 @@ impl<D: Driver> Engine<Router<D>> {
         let router = self.transport();
         router.now = router.driver.now();
         router.timers.armed = Instant::NEVER;
+        router.ready.append(&mut router.gathering);
         if router.timers.upkeep <= router.now {
             router.do_upkeep();
         }
@@ -167,7 +168,8 @@ impl<D: Driver> Engine<Router<D>> {
 impl<D: Driver> Router<D> {
     /// Only ever moves the alarm forward: an early one is harmless, and setting it may wake a thread.
     fn arm(&mut self) {
-        let at = if self.ready.is_empty() { self.timers.engine.min(self.timers.upkeep) } else { self.now };
+        let at =
+            if self.gathering.is_empty() { self.timers.engine.min(self.timers.upkeep) } else { self.now };
         if at < self.timers.armed {
             self.timers.armed = at;
             self.driver.wake_at(at);

@@ -82,6 +82,12 @@ impl<D: Driver> Router<D> {
         purpose: Purpose,
         caller: CallerId,
     ) -> Option<ConnectionId> {
+        // When there are more busy callers than may have one, a few writes for all cost less than one for each.
+        let is_in_use = |each: &Connection| each.is_owing() || !each.queue.is_empty();
+        let shared = || self.connections.get(&self.find(server, purpose, None)?);
+        if self.callers.len() > MAX_CALLERS && shared().is_some_and(is_in_use) {
+            return None;
+        }
         if let Some(id) = self.find(server, purpose, Some(caller)) {
             return self.connections.get(&id).is_some_and(Connection::has_opened).then_some(id);
         }
@@ -104,20 +110,26 @@ impl<D: Driver> Router<D> {
             self.dial_if_due(id);
         }
         let mut ready = std::mem::take(&mut self.ready);
-        ready.retain(|&id| {
-            let is_busy = |each: &&Connection| each.is_owing() && each.queue.len() < EARLY_WRITE;
-            let busy = self.connections.get(&id).filter(is_busy).filter(|_| lingering.is_some());
-            match busy.map(|connection| (connection.caller, connection.purpose)) {
-                Some((reader, _)) if reader == lingering => false,
-                // Many threads share this connection. The watchdog is woken to write for them all.
-                Some((None, Purpose::Scripts(Lane::Caller) | Purpose::Waits(Lane::Caller))) => true,
-                _ => {
-                    self.send_queue(id);
-                    false
+        for id in ready.drain(..) {
+            let may_gather = |each: &&Connection| lingering.is_some() && each.queue.len() < EARLY_WRITE;
+            match self.connections.get(&id).filter(may_gather) {
+                Some(own) if own.caller == lingering && own.is_owing() => {}
+                Some(shared) if self.is_crowded(shared) => {
+                    if !self.gathering.contains(&id) {
+                        self.gathering.push(id);
+                    }
                 }
+                _ => self.send_queue(id),
             }
-        });
+        }
         self.ready = ready;
+    }
+
+    /// Whether many threads share a connection, so that the watchdog had better write for them all.
+    fn is_crowded(&self, connection: &Connection) -> bool {
+        matches!(connection.purpose, Purpose::Scripts(Lane::Caller) | Purpose::Waits(Lane::Caller))
+            && connection.caller.is_none()
+            && (connection.is_owing() || self.callers.len() > MAX_CALLERS)
     }
 
     /// Whether a caller has requests that wait for its [`flush_caller`](Self::flush_caller).

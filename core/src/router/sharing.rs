@@ -3,9 +3,7 @@
 //! A proxy may run a script on the server of its first key, where the other names would seem to be free. So several
 //! names share one only within a Cluster's slot, or once the address has been proved to lead to a single server.
 
-use std::hash::BuildHasher;
-
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::config::Discovery;
 use super::connection::{Awaited, Job, Question};
@@ -19,7 +17,7 @@ use crate::{Failure, Lane, Request, script, slot_of};
 const PROBES: u32 = 128;
 
 /// What jobs must have in common to share a script: its name, their arguments, and their key or slot.
-type Group<'a> = ((&'static str, usize, &'a str), &'a str, u16);
+type Group<'a> = ((&'static str, usize, Option<&'a str>), Option<&'a str>, u16);
 
 impl<D: Driver> Router<D> {
     /// Whether every key is known to lead to the same process. Asking for the first time sets the proof going.
@@ -72,29 +70,7 @@ impl<D: Driver> Router<D> {
         let has_several_names = jobs.iter().filter_map(sharing_of).any(|sharing| !sharing.is_for_one_name());
         let (is_one_server, is_cluster) =
             (has_several_names && self.is_one_server(server), self.topology.is_cluster());
-        let group_of = |job: &'_ Job| {
-            group_of(&job.request, is_one_server, is_cluster).map(|group| FxBuildHasher.hash_one(group))
-        };
-
-        let (mut groups, mut open) = (Vec::<Vec<Job>>::new(), FxHashMap::<u64, usize>::default());
-        for job in std::mem::take(jobs) {
-            let Some((sharing, hash)) = sharing_of(&job).zip(group_of(&job)) else {
-                jobs.push(job);
-                continue;
-            };
-            let fits = |index: &usize| {
-                let [first, new] = [&groups[*index][0], &job]
-                    .map(|each| self::group_of(&each.request, is_one_server, is_cluster));
-                groups[*index].len() < sharing.limit && first == new
-            };
-            if let Some(index) = open.get(&hash).copied().filter(fits) {
-                groups[index].push(job);
-            } else {
-                open.insert(hash, groups.len());
-                groups.push(vec![job]);
-            }
-        }
-        jobs.extend(groups.extract_if(.., |group| group.len() == 1).flatten());
+        let mut groups = group(jobs, is_one_server, is_cluster);
         let mut has_other_way = false;
         for job in jobs.iter_mut() {
             job.request.sharing = job.request.sharing.and_then(|sharing| sharing.otherwise);
@@ -140,12 +116,43 @@ impl<D: Driver> Router<D> {
     }
 }
 
+/// Takes the groups of two or more out of `jobs`.
+fn group(jobs: &mut Vec<Job>, is_one_server: bool, is_cluster: bool) -> Vec<Vec<Job>> {
+    // Each job's group by its number, and the size of each.
+    let (mut numbers, mut sizes) = (Vec::with_capacity(jobs.len()), Vec::<usize>::new());
+    let mut open = FxHashMap::<Group<'_>, usize>::default();
+    for job in jobs.iter() {
+        let sharing = job.request.sharing.filter(|_| job.server.is_none());
+        numbers.push(sharing.zip(group_of(&job.request, is_one_server, is_cluster)).map(
+            |(sharing, group)| {
+                let number = open.entry(group).or_insert(sizes.len());
+                if sizes.get(*number).is_none_or(|size| *size == sharing.limit) {
+                    *number = sizes.len();
+                    sizes.push(0);
+                }
+                sizes[*number] += 1;
+                *number
+            },
+        ));
+    }
+    let mut groups: Vec<_> =
+        sizes.iter().map(|&size| Vec::with_capacity(if size > 1 { size } else { 0 })).collect();
+    let is_shared = |number: &usize| sizes[*number] > 1;
+    let mut are_shared = numbers.iter().map(|number| number.as_ref().is_some_and(is_shared));
+    let shared = jobs.extract_if(.., |_| are_shared.next() == Some(true));
+    for (job, number) in shared.zip(numbers.iter().copied().flatten().filter(is_shared)) {
+        groups[number].push(job);
+    }
+    groups.retain(|group| !group.is_empty());
+    groups
+}
+
 fn group_of(request: &Request, is_one_server: bool, is_cluster: bool) -> Option<Group<'_>> {
     let sharing = request.sharing?;
     let (name, slot) = match () {
-        () if sharing.is_for_one_name() => (request.key(), 0),
-        () if is_one_server => ("", 0),
-        () if is_cluster => ("", slot_of(request.key())),
+        () if sharing.is_for_one_name() => (Some(request.key()), 0),
+        () if is_one_server => (None, 0),
+        () if is_cluster => (None, slot_of(request.key())),
         () => return None,
     };
     Some((sharing.likeness(request), name, slot))

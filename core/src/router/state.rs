@@ -40,6 +40,8 @@ pub struct Router<D> {
     pub(super) undialled: Vec<ConnectionId>,
     /// Connections that have jobs to send.
     pub(super) ready: Vec<ConnectionId>,
+    /// Connections whose jobs wait for the alarm, which is due at once, to share a write.
+    pub(super) gathering: Vec<ConnectionId>,
     /// Releases whose server has gone before a replica had them, each with the time until which it matters.
     pub(super) repeats: Vec<(Request, Instant)>,
     pub(super) callers: FxHashMap<CallerId, Caller>,
@@ -143,6 +145,7 @@ impl<D: Driver> Router<D> {
             unrouted: Vec::new(),
             undialled: Vec::new(),
             ready: Vec::new(),
+            gathering: Vec::new(),
             repeats: Vec::new(),
             callers: FxHashMap::default(),
             channels: BTreeMap::new(),
