@@ -63,3 +63,21 @@ def test_the_minority_is_granted_nothing(connect, started, name, kind):
         eventually(lambda h=hold, k=lock: sees_holder(k, h), FAILOVER, "the new primary's holder")
         hold.release()
         assert lock.acquire().token > hold.token
+
+
+@pytest.mark.parametrize("kind", ["sentinel", "cluster"])
+def test_a_primary_that_only_its_clients_reach_grants_nothing(connect, started, name, kind):
+    """The witnesses have yet to suspect it, and its replica may take over without these writes."""
+    network = Network()
+    topology = started(Sentinel(network) if kind == "sentinel" else Cluster(network))
+    old, route = topology.primary_of(name), started(Route(topology.hosts, network))
+    clients = connect(topology, route, unavailable_after=3, replica_timeout=0.15)
+    locks = [client.lock(f"{{{name}}}{n}") for n, client in enumerate(clients)]
+    for lock in locks:
+        lock.acquire().release()
+
+    network.partition([old], [host for host in topology.hosts if host != old])
+    are_refused(locks)
+    network.heal()
+    for lock in locks:
+        eventually(lambda lock=lock: not fails(lock.acquire), FAILOVER, "a grant")

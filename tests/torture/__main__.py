@@ -32,7 +32,6 @@ def figures(run):
     history = run.history
     recoveries = [min(history.first_writes(fault).values()) for fault in history.faults]
     clashes = list(history.clashes())
-    excused = [later for earlier, later in clashes if history.is_excused(earlier, later)]
     return {
         "seconds": round(run.seconds),
         "faults": len(history.faults),
@@ -42,9 +41,8 @@ def figures(run):
         "writes accepted": len(run.accepted),
         "stale writes refused": history.count("refused"),
         "updates lost": len(run.accepted) - run.balance,
-        "excused overlaps": sum(not later.is_once for later in excused),
-        "excused reruns of once": sum(later.is_once for later in excused),
-        "other overlaps and reruns": len(clashes) - len(excused),
+        "overlaps": sum(not later.is_once for _, later in clashes),
+        "reruns of once": sum(later.is_once for _, later in clashes),
         "lost in maintenance": len(list(history.needless_losses())),
         "next write, median s": f"{statistics.median(recoveries):.1f}",
         "next write, worst s": f"{max(recoveries):.1f}",

@@ -141,21 +141,6 @@ class History:
             else:
                 yield from _clashes([turn for turn in turns if turn.held_until])
 
-    def is_excused(self, earlier, later):
-        """Whether a failover has dropped a grant or renewal that only a witness had confirmed.
-
-        That takes a primary which its replica cannot reach, while a client reaches both it and a
-        majority of the witnesses. Only `isolate-primary` does so and then promotes the replica.
-        """
-        return any(
-            fault.name == "isolate-primary"
-            and fault.began < later.entered
-            and turn.entered < fault.ended
-            and fault.began < (turn.entered if turn.is_once else turn.held_until)
-            for fault in self.faults
-            for turn in earlier
-        )
-
     def needless_losses(self):
         """Holds that ended in routine maintenance, each with that fault."""
         lost = [turn for turns in self.kinds.values() for turn in turns if turn.lost]
@@ -197,8 +182,7 @@ def violations(history, balance, accepted, workers):
         if repeats := len(tokens) - len(set(tokens)):
             yield f"{repeats} tokens of {name} were granted twice"
     for earlier, later in history.clashes():
-        if not history.is_excused(earlier, later):
-            yield f"{later.worker} at line {later.entered.line} clashes with {earlier}"
+        yield f"{later.worker} at line {later.entered.line} clashes with {earlier}"
     for key, results in history.results.items():
         if strange := results - {turn.token for turn in history.names.get(key, [])}:
             yield f"the callers of {key} got {strange}, which no run returned"

@@ -34,7 +34,6 @@ IN_TURN = f"{turn('a', 1)}, {turn('b', 2)}"
 EVERY_KIND = ", ".join(f"enter c/{kind} {90 + n}" for n, kind in enumerate(KINDS))
 AFTERWARDS = f"{turn('b', 2)}, held a 1, held a 1, refused a 1, {turn('a', 3)}, {EVERY_KIND}"
 RECOVERY = f"{IN_TURN}, {EVERY_KIND}"
-ISOLATION = fault("isolate-primary")
 RUN, RERUN = "enter a/once-7 1", "enter b/once-7 2"
 
 
@@ -46,8 +45,6 @@ RUN, RERUN = "enter a/once-7 1", "enter b/once-7 2"
         (f"enter a 1, {turn('b', 2)}, held a 1, refused a 1, lost a 1", [2]),
         # Frozen between the grant and saying so.
         (f"{turn('b', 2)}, enter a 1, lost a 1, refused a 1", [2]),
-        (f"enter a 1, {ISOLATION}, {AFTERWARDS}", [2, 3]),
-        (f"fault - isolate-primary, {RUN}, healed - isolate-primary, {RERUN}, {RECOVERY}", [1, 2]),
         (together("a/read", "b/read", "c/read"), []),
         (together("a/permit", "b/permit"), []),
         (together("a/left", "b/right"), []),
@@ -69,10 +66,9 @@ def test_a_sound_history_passes(story, accepted):
         (f"{turn('a', 2)}, enter b 1, held b 1, refused b 1", 1, [2], "clashes"),
         (f"{turn('a', 1)}, enter b 1", 1, [1], "granted twice"),
         (f"enter a 1, {AFTERWARDS}", 2, [2, 3], "clashes"),
-        (f"{ISOLATION}, enter a 1, {AFTERWARDS}", 2, [2, 3], "clashes"),
         *(
             (f"enter a 1, {fault(name)}, {AFTERWARDS}", 2, [2, 3], "clashes")
-            for name in ("restart", "wipe", "switch-over", "kill-primary", "split")
+            for name in ("restart", "wipe", "switch-over", "kill-primary", "isolate-primary")
         ),
         (f"{fault('cut')}, {turn('a', 1)}, {EVERY_KIND}", 1, [1], "no progress"),
         (f"{fault('cut')}, {IN_TURN}", 2, [1, 2], "no turn of ['read'"),
@@ -81,7 +77,6 @@ def test_a_sound_history_passes(story, accepted):
         (together("a/permit", "b/permit", "c/permit"), 0, [], "clashes"),
         (together("a/both", "b/right"), 0, [], "clashes"),
         (f"{RUN}, {RERUN}", 0, [], "clashes"),
-        (f"{RUN}, {ISOLATION}, {RERUN}, {RECOVERY}", 2, [1, 2], "clashes"),
         (f"{RUN}, got b/once-7 2", 0, [], "no run returned"),
         ("enter c-8s/left 1, lost c-8s/left 1", 0, [], "through nothing"),
         (

@@ -1,5 +1,7 @@
 //! Cluster's slot map, and telling a Cluster from a single server.
 
+use std::time::Duration;
+
 use super::config::Discovery;
 use super::discovery::OPINION_REFRESH;
 use super::driver::{Address, Driver, Role, Value};
@@ -32,15 +34,39 @@ pub(super) fn parse_redirect(error: &str, asked: &Address) -> Option<(u16, Addre
     Some((slot.parse().ok()?, node_address(host, port.parse().ok()?, asked)?))
 }
 
-/// Whether the answer to `CLUSTER NODES` has a node as failing or out of touch.
-fn suspects(nodes: Option<&Value>, node_id: &str) -> bool {
-    let mut lines = nodes.and_then(Value::text).unwrap_or_default().lines();
-    let words = lines.find_map(|line| line.strip_prefix(node_id)?.strip_prefix(' '));
-    words
-        .unwrap_or_default()
-        .split([' ', ','])
-        .skip(1)
-        .any(|word| matches!(word, "fail" | "fail?" | "disconnected"))
+/// A line of the answer to `CLUSTER NODES`.
+struct Node<'a> {
+    id: &'a str,
+    is_myself: bool,
+    /// It is failing or out of touch.
+    is_suspect: bool,
+    /// When it last answered a ping, in ms on the clock of the node that was asked.
+    pong: u64,
+}
+
+impl<'a> Node<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let words: Vec<_> = line.split(' ').take(8).collect();
+        let [id, _, flags, _, _, pong, _, link] = words[..] else { return None };
+        let has_flag = |flag| flags.split(',').any(|each| each == flag);
+        let is_suspect = has_flag("fail") || has_flag("fail?") || link == "disconnected";
+        Some(Self { id, is_myself: has_flag("myself"), is_suspect, pong: pong.parse().ok()? })
+    }
+}
+
+/// The last pong that has passed between a primary and any other node, as far as these lines tell.
+fn last_pong(nodes: &[Node<'_>], primary: &str) -> u64 {
+    let is_own_word = nodes.iter().any(|node| node.is_myself && node.id == primary);
+    let tells = |node: &&Node<'_>| {
+        if is_own_word { !node.is_myself } else { node.id == primary }
+    };
+    nodes.iter().filter(tells).map(|node| node.pong).max().unwrap_or(0)
+}
+
+/// The answer to `TIME`, in ms.
+fn server_time(answer: &Value) -> Option<u64> {
+    let [seconds, micros] = answer.list()? else { return None };
+    seconds.number::<u64>()?.checked_mul(1000)?.checked_add(micros.number::<u64>()? / 1000)
 }
 
 impl<D: Driver> Router<D> {
@@ -48,7 +74,7 @@ impl<D: Driver> Router<D> {
         let address = self.servers[server].address.clone();
         let is_cluster = self.topology.is_cluster() || self.target.discovery == Discovery::Cluster;
         let failure = match (self.read_slots(&answers[0], &address), answers[0].error()) {
-            (Some(slots), _) => return self.on_slot_map(server, asked_at, slots, answers.get(1)),
+            (Some(slots), _) => return self.on_slot_map(server, asked_at, slots, answers),
             (None, None) => Failure::unsent(format!("{address} knows of no slots that can be reached")),
             (None, Some(error)) if is_cluster => Failure::unsent(error),
             // Clients that each took whichever server answered first would not exclude each other.
@@ -65,9 +91,21 @@ impl<D: Driver> Router<D> {
         self.on_no_opinion(server, failure);
     }
 
-    fn on_slot_map(&mut self, server: ServerId, asked_at: Instant, slots: Slots, nodes: Option<&Value>) {
-        let trusted = slots.node_ids.iter().filter(|node_id| !suspects(nodes, node_id)).cloned().collect();
-        self.note_opinion(server, asked_at, View::Cluster { primaries: slots.primaries.clone(), trusted });
+    fn on_slot_map(&mut self, server: ServerId, asked_at: Instant, slots: Slots, answers: &[Value]) {
+        let lines = answers.get(1).and_then(Value::text).unwrap_or_default().lines();
+        let nodes: Vec<_> = lines.filter_map(Node::parse).collect();
+        let is_trusted = |id: &&String| !nodes.iter().any(|node| node.is_suspect && node.id == *id);
+        let trusted: Vec<_> = slots.node_ids.iter().filter(is_trusted).cloned().collect();
+        let time = answers.get(2).and_then(server_time).filter(|_| !nodes.is_empty());
+        let contact = |id: &String| {
+            Some(asked_at.before(Duration::from_millis(time?.saturating_sub(last_pong(&nodes, id)))))
+        };
+        let contacts = trusted.iter().filter_map(contact).collect();
+        self.note_opinion(
+            server,
+            asked_at,
+            View::Cluster { primaries: slots.primaries.clone(), trusted, contacts },
+        );
         // A node that is cut off goes on naming the old primaries, so the more common map wins.
         if self.support_for(&slots.primaries) >= self.support_for(self.topology.primaries()) {
             self.adopt(Topology::Cluster(slots));

@@ -23,6 +23,8 @@ pub(super) struct Replicas {
     short_since: Option<Instant>,
     /// When one last did.
     short_at: Instant,
+    /// When a replica that is still listed was found to have fallen silent, which may be the primary's being cut off.
+    pub silent_since: Option<Instant>,
     /// When a replica was last found to be missing.
     pub doubted_at: Instant,
 
@@ -100,7 +102,7 @@ impl Replicas {
     /// A replica may have recovered while the client was idle. One more `WAIT` shows whether it has.
     pub fn forget_shortage_before(&mut self, limit: Instant) {
         if self.short_at < limit && self.acknowledging.take().is_some() {
-            self.short_since = Some(self.short_at);
+            (self.short_since, self.silent_since) = (Some(self.short_at), None);
         }
     }
 
@@ -123,6 +125,9 @@ impl Replicas {
                 .map(|known| known.max(count))
                 .filter(|known| *known < self.listed.min(wait.expected));
         } else if count < self.available() {
+            if self.short_since.is_none() || self.silent_since.is_none() {
+                self.silent_since = Some(now.before(timeout / 2));
+            }
             // Two that end together are one hiccup. A longer gap would have writes wait for a third.
             let is_second = self.short_since.is_some_and(|since| now - since >= timeout / 4);
             if is_second {

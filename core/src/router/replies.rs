@@ -151,7 +151,9 @@ impl<D: Driver> Router<D> {
             Question::Probes => return self.send_probes(id),
             Question::ReplicaCount => &[&["WAIT", "1", "20"]],
             Question::Identity => &[&["INFO", "server"], &["WAIT", "0", "1"]],
-            Question::Slots if self.topology.is_cluster() => &[&["CLUSTER", "SLOTS"], &["CLUSTER", "NODES"]],
+            Question::Slots if self.topology.is_cluster() => {
+                &[&["CLUSTER", "SLOTS"], &["CLUSTER", "NODES"], &["TIME"]]
+            }
             Question::Slots => &[&["CLUSTER", "SLOTS"]],
             // The epoch before the address: a switch between the two must not give the old primary the new epoch.
             Question::Primary => &[

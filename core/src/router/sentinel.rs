@@ -1,5 +1,7 @@
 //! Asking the Sentinels which server is the primary.
 
+use std::time::Duration;
+
 use super::discovery::{OPINION_REFRESH, PAUSE};
 use super::driver::{Address, Driver, Role, Value};
 use super::state::Router;
@@ -33,7 +35,7 @@ impl SentinelView {
 
 impl<D: Driver> Router<D> {
     pub(super) fn on_sentinel_answer(&mut self, server: ServerId, asked_at: Instant, answers: &[Value]) {
-        let Some(view) = self.read_view(server, answers) else {
+        let Some(view) = self.read_view(server, asked_at, answers) else {
             let (address, name) = (&self.servers[server].address, self.target.discovery.primary_name());
             let error = answers.iter().find_map(Value::error).unwrap_or_default();
             let failure =
@@ -48,15 +50,15 @@ impl<D: Driver> Router<D> {
         self.review_all_writes();
     }
 
-    fn read_view(&mut self, server: ServerId, answers: &[Value]) -> Option<SentinelView> {
+    fn read_view(&mut self, server: ServerId, asked_at: Instant, answers: &[Value]) -> Option<SentinelView> {
         let [master, named, replicas, _, own_id] = answers else { return None };
         let [host, port] = named.list()? else { return None };
         let address = Address { host: host.text()?.into(), port: port.number()? };
         let number = |name| master.field(name).and_then(Value::number::<u64>);
         // From the promotion until the other replicas follow, the entry is still that of the old primary.
         let is_promoted = address_of(master)? != address;
-        let is_late =
-            number("last-ping-sent") > Some(LATE_PING_MS) || number("last-ok-ping-reply") > Some(SILENCE_MS);
+        let silence = number("last-ok-ping-reply").filter(|_| !is_promoted).unwrap_or(0);
+        let is_late = number("last-ping-sent") > Some(LATE_PING_MS) || silence > SILENCE_MS;
         let health = match () {
             () if is_promoted => Health::Good,
             () if has_flag(master, "failover_in_progress") => Health::FailingOver,
@@ -70,6 +72,7 @@ impl<D: Driver> Router<D> {
             run_id: if is_promoted { "" } else { text(master, "runid") }.into(),
             epoch: number("config-epoch")?,
             health,
+            contact: asked_at.before(Duration::from_millis(silence)),
             replicas: u32::try_from(up.count()).ok()?,
             sentinels: master.field("num-other-sentinels")?.number::<usize>()? + 1,
         })

@@ -67,6 +67,8 @@ pub(super) enum View {
         primaries: Vec<ServerId>,
         /// The node ids of those that it does not suspect.
         trusted: Vec<String>,
+        /// For each of those, when it was last known to be in touch with another node. Empty if the node will not say.
+        contacts: Vec<Instant>,
     },
 }
 
@@ -80,6 +82,8 @@ pub(super) struct SentinelView {
     /// Goes up with each failover.
     pub epoch: u64,
     pub health: Health,
+    /// When the primary last answered it.
+    pub contact: Instant,
     /// The replicas that are not known to be down, any of which a failover may promote.
     pub replicas: u32,
     /// How many Sentinels watch the primary.

@@ -6,7 +6,9 @@
 //! | Cluster | a majority of the primaries list it as one, and do not suspect it |
 //! | A plain address | dialled again, it still leads to this server, as a primary |
 //!
-//! Only what was asked after the replicas came into doubt counts, since a promotion may be the reason.
+//! Only what was asked after the replicas came into doubt counts, since a promotion may be the reason. And a
+//! replica that falls silent may only be the first sign that the primary is cut off, which the witnesses take many
+//! seconds to suspect. So they also have to have been in touch with the primary since.
 
 use std::time::Duration;
 
@@ -128,9 +130,9 @@ impl<D: Driver> Router<D> {
             if !heard.contains(&&view.sentinel) {
                 heard.push(&view.sentinel);
                 total = total.max(view.sentinels).max(heard.len());
-                voters.extend(
-                    (view.agrees_with(believed, run_id) && view.health == Health::Good).then_some(id),
-                );
+                let is_in_touch = Some(view.contact) >= self.servers[believed.primary].replicas.silent_since;
+                let is_in_favour = view.agrees_with(believed, run_id) && view.health == Health::Good;
+                voters.extend((is_in_favour && is_in_touch).then_some(id));
             }
         }
         (if is_vetoed || is_waiting { Vec::new() } else { voters }, total)
@@ -140,11 +142,19 @@ impl<D: Driver> Router<D> {
         let Some(index) = slots.primaries.iter().position(|primary| *primary == server) else {
             return Vec::new();
         };
-        let is_in_favour = |voter: &ServerId| {
-            let opinion = self.servers[*voter].opinion.as_ref().filter(|opinion| opinion.asked_at >= since);
-            let trusts = |view: &View| matches!(view, View::Cluster { trusted, .. } if trusted.contains(&slots.node_ids[index]));
-            opinion.is_some_and(|opinion| trusts(&opinion.view))
-        };
-        slots.primaries.iter().copied().filter(is_in_favour).collect()
+        let (mut voters, mut contact) = (Vec::new(), None);
+        for &voter in &slots.primaries {
+            let opinion = self.servers[voter].opinion.as_ref().filter(|opinion| opinion.asked_at >= since);
+            if let Some(View::Cluster { trusted, contacts, .. }) = opinion.map(|opinion| &opinion.view)
+                && let Some(position) = trusted.iter().position(|id| *id == slots.node_ids[index])
+            {
+                voters.push(voter);
+                contact = contact.max(contacts.get(position).copied());
+            }
+        }
+        // Two nodes may not ping each other for half the node timeout, so any one's word will do. A single shard may
+        // have nobody else to be in touch with, and has nobody to elect a replica.
+        let is_in_touch = contact.is_none() || contact >= self.servers[server].replicas.silent_since;
+        if is_in_touch || slots.primaries.len() == 1 { voters } else { Vec::new() }
     }
 }

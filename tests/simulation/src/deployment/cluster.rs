@@ -160,10 +160,16 @@ impl World<'_> {
         let (view, mut lines) = (self.nodes[host].view, String::with_capacity(192));
         for primary in view.primaries {
             let is_suspect = self.has_failed(primary, host);
-            let flags = if is_suspect { " master,fail? - 0 0 1 " } else { " master - 0 0 1 " };
+            let myself = if primary == host { " myself," } else { " " };
+            let flags = if is_suspect { "master,fail? - 0 " } else { "master - 0 " };
+            // Each pair pings every two seconds, and at a time of its own.
+            let heard_at = self.now.saturating_sub(self.network.silence(host, primary, self.now));
+            let age = (heard_at + (host + 2 * primary) as Time * 650 * MS) % (2000 * MS);
+            let pong = ((self.nodes[host].clock(heard_at) - age) / MS).to_string();
             let link =
                 if self.now < self.network.down[primary].until { "disconnected\n" } else { "connected\n" };
-            lines.extend([spell(primary, true), " ", spell(primary, false), ":6379@16379", flags, link]);
+            lines.extend([spell(primary, true), " ", spell(primary, false), ":6379@16379", myself, flags]);
+            lines.extend([&pong, " 1 ", link]);
             if !is_suspect && view.primaries.contains(&host) {
                 self.note_vote(client, host, primary);
             }

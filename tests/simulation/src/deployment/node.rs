@@ -146,6 +146,10 @@ impl World<'_> {
             Command::ClusterSlots | Command::ClusterNodes => {
                 error("ERR This instance has cluster support disabled")
             }
+            Command::Time => {
+                let clock = node.clock(self.now);
+                Value::List([clock / 1_000_000, clock % 1_000_000].map(|part| text(part.to_string())).into())
+            }
             Command::ClientId => Value::Integer(index as i64),
             Command::Track(_) if self.plan.is_old_redis => {
                 error("NOPERM this user has no permissions to run it")
