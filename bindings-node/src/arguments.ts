@@ -44,6 +44,9 @@ export const count = wholeNumber(2 ** 32 - 1);
 export const text: Check<string> = (name, value) =>
   typeof value === "string" && value.isWellFormed() ? value : refuse(name, value, "a well-formed string");
 
+/** Null is none, as `headers.get` gives it for a missing request id. */
+export const label: Check<string> = (name, value) => text(name, value ?? "");
+
 export const flag: Check<boolean> = (name, value) =>
   typeof value === "boolean" ? value : refuse(name, value, "true or false");
 
@@ -60,7 +63,7 @@ export const LOCK_OPTIONS = {
   minHold: duration,
   maxHold: duration,
   reentrant: flag,
-  label: text,
+  label,
 };
 
 export const COMMON_OPTIONS = {

@@ -1,4 +1,4 @@
-import { LOCK_OPTIONS, checkOptions, count, duration, refuse, text } from "./arguments";
+import { LOCK_OPTIONS, checkOptions, count, duration, label, refuse, text } from "./arguments";
 import { camelCase } from "./driver";
 import { Election } from "./election";
 import type { Hold } from "./hold";
@@ -28,7 +28,7 @@ type PlainOptions = OnceOptions & { codec?: undefined };
 type CodecOptions<T, Stored> = OnceOptions & { codec: Codec<T, Stored> };
 
 const SEMAPHORE_OPTIONS = { ...LOCK_OPTIONS, count };
-const ELECTION_OPTIONS = { value: text, watchdogTimeout: duration, label: text };
+const ELECTION_OPTIONS = { value: text, watchdogTimeout: duration, label };
 const CLOSE_OPTIONS = { grace: duration };
 
 /** What the clients of `watchlock` and `watchlock/wasm` have in common: all but the constructor. */

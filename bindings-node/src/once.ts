@@ -1,4 +1,4 @@
-import { abortSignal, callback, checkOptions, duration, refuse, text } from "./arguments";
+import { abortSignal, callback, checkOptions, duration, refuse, label, text } from "./arguments";
 import type { Check } from "./arguments";
 import { InvalidArgument } from "./errors";
 import { Hold } from "./hold";
@@ -40,7 +40,7 @@ const ONCE_OPTIONS = {
   onCrash,
   maxHold: duration,
   watchdogTimeout: duration,
-  label: text,
+  label,
   signal: abortSignal,
 };
 

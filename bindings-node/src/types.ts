@@ -38,7 +38,7 @@ export interface LockOptions {
    */
   reentrant?: boolean | undefined;
   /** Tells others who holds or waits, such as by a request id. Up to 256 bytes; default: none. */
-  label?: string | undefined;
+  label?: string | null | undefined;
 }
 
 /** A semaphore's options. */
@@ -64,7 +64,7 @@ export interface OnceOptions {
   /** Overrides the client's. */
   watchdogTimeout?: number | undefined;
   /** Tells others who runs it, such as by a request id. Up to 256 bytes; default: none. */
-  label?: string | undefined;
+  label?: string | null | undefined;
   /** Cancels the wait. An operation that has begun is not interrupted. */
   signal?: AbortSignal | undefined;
 }
@@ -83,7 +83,7 @@ export interface ElectionOptions {
   /** Overrides the client's, which is how many milliseconds a dead leader goes unreplaced. */
   watchdogTimeout?: number | undefined;
   /** Tells others who leads or campaigns. Up to 256 bytes; default: none. */
-  label?: string | undefined;
+  label?: string | null | undefined;
 }
 
 /** The leader of an election at one moment. */

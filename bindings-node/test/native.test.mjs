@@ -168,3 +168,10 @@ test("calls of every primitive that share a script each get their own outcome", 
   await Promise.all([...permits, ...sides].map((hold) => hold?.release()));
   assert.deepEqual((await client.list()).locks, []);
 });
+
+test("a label of null is none", async () => {
+  const client = new Client(`memory://${unique()}`);
+  const lock = client.lock("a", { label: null });
+  assert.equal(await lock.run(async () => (await lock.status()).holder.label), null);
+  assert.equal(await client.once("k", () => 1, { label: null }), 1);
+});

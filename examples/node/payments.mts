@@ -84,8 +84,5 @@ app.post("/payments", idempotent(client, { scope: (req) => req.user, required: t
 
 const server = app.listen(Number(process.env.PORT ?? 3000), "127.0.0.1");
 
-// Closing waits for running payments, even those whose clients have left.
-process.once("SIGTERM", async () => {
-  server.close();
-  await client.close();
-});
+// The server waits for the payments whose callers are still there, and the client then for the rest.
+process.once("SIGTERM", () => server.close(() => void client.close()));
