@@ -49,11 +49,18 @@ impl std::fmt::Debug for Script {
     }
 }
 
+/// A file under `lua/`, as `build.rs` has stripped it.
+macro_rules! lua {
+    ($file:literal) => {
+        include_str!(concat!(env!("OUT_DIR"), "/", $file, ".lua"))
+    };
+}
+
 macro_rules! script {
     ($name:literal: $($file:literal),+) => {
         Script {
             name: $name,
-            parts: &[$(include_str!(concat!("../lua/", $file, ".lua"))),+],
+            parts: &[$(lua!($file)),+],
             inner: None,
             source: OnceLock::new(),
             sha1: OnceLock::new(),
@@ -183,7 +190,7 @@ pub(crate) static FINISHED_ONCE_MANY: Sharing = Sharing {
 };
 
 const fn each(name: &'static str, inner: &'static Script) -> Sharing {
-    let (parts, inner) = (&[include_str!("../lua/each.lua")], Some(inner));
+    let (parts, inner) = (&[lua!("each")], Some(inner));
     let script = Script { name, parts, inner, source: OnceLock::new(), sha1: OnceLock::new() };
     Sharing { script, form: Form::Each, limit: 32, otherwise: None }
 }
