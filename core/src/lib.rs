@@ -20,6 +20,7 @@ mod options;
 mod reply;
 pub mod router;
 mod script;
+mod scripts;
 #[cfg(feature = "serde")]
 mod seconds;
 mod sharing;

@@ -204,7 +204,7 @@ impl Request {
 
     /// Whether its arguments are a command to send as it is, in place of a script. Only a listing makes one, for `SCAN`.
     pub(crate) fn is_plain_command(&self) -> bool {
-        std::ptr::eq(self.script, &crate::script::PLAIN_COMMAND)
+        std::ptr::eq(self.script, &crate::scripts::PLAIN_COMMAND)
     }
 
     /// How many of the [`words`](Self::words) are keys.

@@ -18,7 +18,7 @@ use crate::options::Family;
 use crate::transport::Fate;
 use crate::{
     Cause, Details, Error, Event, Failure, ForceOptions, Id, Instant, Lane, LockSpec, LossReason, Outcome,
-    Reply, Request, Transport, script,
+    Reply, Request, Transport, scripts,
 };
 
 /// A release that has failed this often stops holding up its caller.
@@ -239,7 +239,7 @@ impl<T: Transport> Engine<T> {
                 let may_share = *family == Family::Once && inspection.is_some_and(Inspection::is_listing);
                 let mut request = requests.status(name, *family);
                 request.sharing =
-                    (may_share && operation.retry.failures() == 0).then_some(&script::FINISHED_ONCE_MANY);
+                    (may_share && operation.retry.failures() == 0).then_some(&scripts::FINISHED_ONCE_MANY);
                 request
             }
             OperationKind::Scan { scan, .. } => scan.request(),

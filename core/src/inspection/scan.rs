@@ -3,7 +3,7 @@
 use crate::holder::{escape, unescape};
 use crate::keys::{ONCE_STEM, tag_for_slot};
 use crate::note::Subject;
-use crate::{Lane, Request, script};
+use crate::{Lane, Request, scripts};
 
 /// One primary's pass over the locks or the `once` keys. Both are hashes. Other libraries' locks are strings, which
 /// cannot be told from data.
@@ -25,7 +25,7 @@ impl Scan {
     }
 
     pub fn request(&self) -> Request {
-        let mut request = Request::new(&script::PLAIN_COMMAND, Lane::Caller);
+        let mut request = Request::new(&scripts::PLAIN_COMMAND, Lane::Caller);
         request.push_key(&[&self.route]);
         for word in ["SCAN", &self.cursor, "MATCH", &self.glob, "COUNT", "1000", "TYPE", "hash"] {
             request.push(word);

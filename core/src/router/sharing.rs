@@ -11,7 +11,7 @@ use super::driver::{ConnectionId, Driver, Value};
 use super::errors::Refusal;
 use super::state::Router;
 use super::topology::ServerId;
-use crate::{Failure, Lane, Request, script, slot_of};
+use crate::{Failure, Lane, Request, scripts, slot_of};
 
 /// A proxy that sends a tenth of all keys to other servers escapes this many probes once in 700,000 tries.
 const PROBES: u32 = 128;
@@ -37,7 +37,7 @@ impl<D: Driver> Router<D> {
     pub(super) fn send_probes(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         for number in 1..=PROBES {
-            let mut probe = Request::new(&script::PROBE, Lane::Watchdog);
+            let mut probe = Request::new(&scripts::PROBE, Lane::Watchdog);
             for key in [number, 0] {
                 // Some proxies' hashes barely change with the last digit of a key.
                 let spread = key.wrapping_mul(2_654_435_761);

@@ -17,7 +17,7 @@ use super::topology::{ServerId, Topology};
 use super::witness::Witness;
 use crate::keys::Target;
 use crate::reply::is_write;
-use crate::{Ack, Cause, Failure, Lane, Reply, Request, script};
+use crate::{Ack, Cause, Failure, Lane, Reply, Request, scripts};
 
 /// However short the replica timeout, a witness has this long to answer.
 const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);
@@ -83,7 +83,7 @@ impl<D: Driver> Router<D> {
         }
         (replicas.has_barrier, replicas.barrier_at) = (true, Some(self.now));
         let (prefix, key) = (&self.config.prefix, beside.key());
-        let mut request = Request::new(&script::BARRIER, Lane::Watchdog);
+        let mut request = Request::new(&scripts::BARRIER, Lane::Watchdog);
         request.push_key(&Target::lock(prefix, &key[prefix.len()..]).companion(prefix, ["", "barrier"]));
         request.ack = beside.ack.or(Some(Ack { timeout: self.config.replica_timeout }));
         self.incoming.push(Job {

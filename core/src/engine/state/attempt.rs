@@ -21,7 +21,7 @@ use crate::options::{Entry, Family};
 use crate::reply::{LASTING_STRING, Verdict};
 use crate::sharing::Sharing;
 use crate::time::validity;
-use crate::{ClientConfig, Error, Failure, Id, Instant, Outcome, Reply, Request, script};
+use crate::{ClientConfig, Error, Failure, Id, Instant, Outcome, Reply, Request, scripts};
 
 /// However short the wait, the first request has this long to be answered, so that a free lock is taken.
 /// So has a second copy, if the first met with silence.
@@ -231,13 +231,13 @@ impl Attempt {
     fn sharing(&self) -> Option<&'static Sharing> {
         match (self.name.spec.family(), self.next) {
             _ if self.retry.failures() > 0 || self.writer.is_some() => None,
-            (Family::Once, _) => Some(&script::ASK_ONCE_MANY),
+            (Family::Once, _) => Some(&scripts::ASK_ONCE_MANY),
             (family, Ask::Claim) if self.retry.runs() == 0 && self.name.spec.entry == Entry::Queue => {
                 Some(family.sharing()[0])
             }
             (_, Ask::Claim) => None,
-            (Family::Lock, Ask::Heartbeat) => Some(&script::LOCK_HEARTBEATS),
-            (_, Ask::Heartbeat) => Some(&script::SHARED_HEARTBEATS),
+            (Family::Lock, Ask::Heartbeat) => Some(&scripts::LOCK_HEARTBEATS),
+            (_, Ask::Heartbeat) => Some(&scripts::SHARED_HEARTBEATS),
         }
     }
 

@@ -10,7 +10,7 @@ use crate::ticket::ID_SUFFIX;
 use crate::time::millis;
 use crate::{
     Ack, ClientConfig, Ending, ForceOptions, Kind, Lane, OnCrash, Request, Script, TrackedField, TrackingId,
-    note, script,
+    note, scripts,
 };
 
 /// How long a late acquire is kept out.
@@ -96,7 +96,7 @@ impl RequestBuilder {
         let lane = if claims { Lane::Caller } else { Lane::Watchdog };
         let scripts = spec.family().scripts();
         let script = match (&spec.entry, &scripts.tickets) {
-            (Entry::Campaign(_), _) => &script::CAMPAIGN,
+            (Entry::Campaign(_), _) => &scripts::CAMPAIGN,
             (Entry::Ticket(_), Some([_, adopt])) => adopt,
             _ => &scripts.acquire,
         };
@@ -144,7 +144,7 @@ impl RequestBuilder {
     }
 
     fn renew_plain(&self, renewals: &[Renewal<'_>], ttl: Duration) -> Request {
-        let mut request = Request::new(&script::RENEW_MANY, Lane::Watchdog);
+        let mut request = Request::new(&scripts::RENEW_MANY, Lane::Watchdog);
         for renewal in renewals {
             request.push_key(&[&renewal.grant.name.target().key]);
         }
@@ -164,7 +164,7 @@ impl RequestBuilder {
         arguments: &ReleaseArguments<'_>,
     ) -> Request {
         let family = name.spec.family();
-        let script = if name.spec.is_election() { &script::RESIGN } else { &family.scripts().release };
+        let script = if name.spec.is_election() { &scripts::RESIGN } else { &family.scripts().release };
         let mut request = self.keys(script, lane, family, name, true);
         if arguments.is_ticket {
             self.push_ticket(&mut request, owner);
@@ -217,7 +217,7 @@ impl RequestBuilder {
     }
 
     pub fn leader(&self, name: &Name, lane: Lane) -> Request {
-        let mut request = Request::new(&script::LEADER, lane);
+        let mut request = Request::new(&scripts::LEADER, lane);
         request.push_key(&[&name.target().key]);
         request
     }
@@ -253,14 +253,14 @@ impl RequestBuilder {
     }
 
     pub fn note(&self, name: &Name, old: &str, new: &str) -> Request {
-        let mut request = Request::new(&script::NOTE, Lane::Watchdog);
+        let mut request = Request::new(&scripts::NOTE, Lane::Watchdog);
         request.push_key(&[&name.target().key]).push_key(&name.target().companion(&self.prefix, NOTES));
         request.push(old).push(new).push_number(millis(note::LIFETIME));
         request
     }
 
     pub fn ping(&self) -> Request {
-        let mut request = Request::new(&script::PING, Lane::Caller);
+        let mut request = Request::new(&scripts::PING, Lane::Caller);
         request.push_key(&[&self.prefix, "watchlock:ping"]);
         request
     }
