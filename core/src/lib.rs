@@ -16,6 +16,7 @@ mod keys;
 mod leader;
 mod note;
 mod notice;
+mod open_clients;
 mod options;
 mod reply;
 pub mod router;
@@ -34,11 +35,12 @@ mod transport;
 pub use command::{Command, Context, Ending, ForceOptions, Id};
 pub use engine::{Engine, Identity};
 pub use error::{Busy, Cause, Error, LossReason, Unavailable};
-pub use event::{Details, Event, OpenClients, reason_for_giving_up};
+pub use event::{Details, Event, reason_for_giving_up};
 pub use holder::Holder;
 pub use keys::{MAX_NAME_BYTES, slot_of};
 pub use leader::{Leader, Seen};
 pub use notice::{Held, Notice, Outcome, Stats};
+pub use open_clients::OpenClients;
 pub use options::{
     ClientConfig, ClientOptions, DEFAULT_GRACE, Kind, LockOptions, LockSpec, MAX_LABEL_BYTES, MAX_NAMES,
     MAX_RESULT_BYTES, MAX_VALUE_BYTES, OnCrash, OnceOptions, OptionValue, Spelling, distinct_names,

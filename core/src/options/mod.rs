@@ -4,17 +4,16 @@ mod bounds;
 mod client;
 mod declare;
 mod lock;
+mod spec;
 
 use std::time::Duration;
 
 pub use bounds::Spelling;
 pub use client::{ClientConfig, ClientOptions, DEFAULT_GRACE};
 pub use declare::OptionValue;
-pub(crate) use lock::{Access, Entry, Family, check_name, kind_of};
-pub use lock::{
-    Kind, LockOptions, LockSpec, MAX_LABEL_BYTES, MAX_NAMES, MAX_RESULT_BYTES, MAX_VALUE_BYTES, OnCrash,
-    OnceOptions, distinct_names,
-};
+pub use lock::{Kind, LockOptions, OnCrash, OnceOptions};
+pub(crate) use spec::{Access, Entry, Family, check_name, kind_of};
+pub use spec::{LockSpec, MAX_LABEL_BYTES, MAX_NAMES, MAX_RESULT_BYTES, MAX_VALUE_BYTES, distinct_names};
 
 use crate::Error;
 
