@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use redis::InfoDict;
 use serde_json::{Value, json};
 use watchlock::{Cause, Client, Error, Lock};
-use watchlock_runtime::{Primary, Survey, Topology};
+use watchlock_runtime::core::router::{Arrangement, is_too_old};
+use watchlock_runtime::{Primary, Survey};
 
 use crate::exit::{self, Stop};
 use crate::{servers, show};
 
-const OLDEST_VERSION: [u32; 2] = [6, 2];
 const SLOW_ROUND_TRIP: Duration = Duration::from_millis(50);
 /// A waiter that hears no message asks again a second after it joined the queue.
 const SLOW_HAND_OFF: Duration = Duration::from_millis(400);
@@ -87,11 +87,11 @@ fn print_findings(findings: &[Finding]) -> std::io::Result<()> {
 }
 
 async fn findings(client: &Client) -> Result<Vec<Finding>, Error> {
-    let Survey { topology, primaries } = Survey::of(client.host()).await?;
-    let arrangement = match topology {
-        Topology::Single => "a single server".into(),
-        Topology::Sentinel => "Sentinel".into(),
-        Topology::Cluster => format!("a Cluster of {} primaries", primaries.len()),
+    let Survey { arrangement, primaries } = Survey::of(client.host()).await?;
+    let arrangement = match arrangement {
+        Arrangement::Single => "a single server".into(),
+        Arrangement::Sentinel => "Sentinel".into(),
+        Arrangement::Cluster => format!("a Cluster of {} primaries", primaries.len()),
     };
     let mut findings =
         vec![Finding::ok("topology", arrangement), rights(client).await, hand_off(client).await];
@@ -193,9 +193,8 @@ async fn examine_server(primary: &Primary) -> redis::RedisResult<Vec<Finding>> {
 }
 
 fn version(redis: &str, valkey: Option<String>) -> Finding {
-    let is_old = redis.split('.').map(|part| part.parse().unwrap_or(0)).lt(OLDEST_VERSION);
     let seen = valkey.map_or_else(|| format!("Redis {redis}"), |valkey| format!("Valkey {valkey}"));
-    Finding::ok("version", seen).flag_if(is_old, Level::Fail, "upgrade to Redis 6.2 or later")
+    Finding::ok("version", seen).flag_if(is_too_old(redis), Level::Fail, "upgrade to Redis 6.2 or later")
 }
 
 /// Passes a lock to a waiter for real. A slow hand-off is tried again, since this machine may only have been busy.

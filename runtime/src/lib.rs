@@ -29,7 +29,7 @@ pub use host::{Closer, Host};
 pub use mailbox::{MAX_QUEUED_EVENTS, Mailbox, Message, Nobody, Recipient};
 pub use mutex::Mutex;
 pub use port::Port;
-pub use survey::{Duplex, Primary, Survey, Topology};
+pub use survey::{Duplex, Primary, Survey};
 #[cfg(feature = "memory")]
 pub use testing::Testing;
 pub use watchlock_core as core;

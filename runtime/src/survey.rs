@@ -5,8 +5,7 @@ use std::sync::Arc;
 use redis::RedisConnectionInfo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
-use watchlock_core::router::Address;
-pub use watchlock_core::router::Arrangement as Topology;
+use watchlock_core::router::{Address, Arrangement};
 use watchlock_core::{Cause, Command, Error, Notice};
 
 use crate::dial::Stream;
@@ -53,7 +52,7 @@ impl Primary {
 /// The servers that a client's locks live on.
 pub struct Survey {
     /// How they are arranged.
-    pub topology: Topology,
+    pub arrangement: Arrangement,
     /// Every primary.
     pub primaries: Vec<Primary>,
 }
@@ -77,9 +76,9 @@ impl Survey {
         host.start(Command::Ping, Arc::new(Reply(reply)));
         let outcome = replies.recv().await;
         match (host.shared().with_engine(|engine| engine.transport().primaries()), outcome) {
-            (Some((topology, addresses)), _) => {
+            (Some((arrangement, addresses)), _) => {
                 let primaries = addresses.into_iter().map(|address| Primary { address, host: host.clone() });
-                Ok(Self { topology, primaries: primaries.collect() })
+                Ok(Self { arrangement, primaries: primaries.collect() })
             }
             (None, Some(Message::Notice(Notice::Finished(_, Err(error))))) => Err(error),
             (None, _) => Err(Error::unavailable(Cause::Other, "Redis is unavailable: no server is known")),

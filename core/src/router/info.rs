@@ -7,27 +7,17 @@ use super::connection::{Purpose, Question, State};
 use super::driver::{ConnectionId, Driver, Value};
 use super::errors::Refusal;
 use super::state::{News, Router};
-use super::topology::ServerId;
+use super::topology::{INFO_REFRESH, Info, ServerId};
 use super::witness::Witness;
 use crate::{Failure, Instant};
 
-/// What a server has said is asked again, when it is next used, once it is this old. At twice that it is stale.
-pub(super) const INFO_REFRESH: Duration = Duration::from_secs(1);
 /// While a replica is missing it is stale after this long: the last step of a rolling restart is to promote that
 /// replica as soon as it is back, and a witness's earlier word would go on confirming writes on the old primary.
 const INFO_LIFE_WITHOUT_REPLICA: Duration = Duration::from_millis(100);
-const OLDEST_VERSION: [u32; 2] = [6, 2];
 
-#[derive(Clone)]
-pub(super) struct Info {
-    pub asked_at: Instant,
-    /// Tells one server process from another. `None` where `INFO` is refused.
-    pub run_id: Option<String>,
-    /// The replicas that it lists as online, which include any that are frozen or still loading.
-    pub replicas: u32,
-    /// How often a replica has attached to it.
-    pub syncs: u64,
-    pub allows_wait: bool,
+/// Whether a server that gives this as its `redis_version` is too old to serve locks: before 6.2.
+pub fn is_too_old(version: &str) -> bool {
+    version.split('.').map(|part| part.parse().unwrap_or(0)).lt([6_u32, 2])
 }
 
 /// A field of an answer to `INFO`.
@@ -79,7 +69,7 @@ impl<D: Driver> Router<D> {
             return self.rediscover();
         }
         if let Some(version) = field(answers.get(3), "redis_version")
-            && version.split('.').map(|part| part.parse().unwrap_or(0)).lt(OLDEST_VERSION)
+            && is_too_old(version)
         {
             let address = &self.servers[server].address;
             let cause = format!("{address} runs Redis {version}, and watchlock needs 6.2 or later");

@@ -30,6 +30,7 @@ use std::time::{Duration, SystemTime};
 pub use config::{Discovery, Login, Servers};
 pub use discovery::Arrangement;
 pub use driver::{Address, CallerId, ConnectionId, Driver, Role, Value};
+pub use info::is_too_old;
 pub use state::Router;
 
 use self::connection::{Job, Origin};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::connection::{Ran, Wait};
-use super::info::Info;
+use super::topology::Info;
 use crate::{Instant, Request};
 
 #[derive(Default)]

@@ -8,9 +8,8 @@ use rustc_hash::FxHashMap;
 use super::config::{Discovery, Login, Servers};
 use super::connection::{Connection, Job, Purpose};
 use super::driver::{Address, CallerId, ConnectionId, Driver, Role};
-use super::info::Info;
 use super::replicas::Replicas;
-use super::topology::{Opinion, ServerId, Topology};
+use super::topology::{Info, Opinion, ServerId, Topology};
 use super::tracked::TrackedKeys;
 use crate::{ClientConfig, Event, Failure, Instant, Reply, Request, RequestId, TrackingId};
 

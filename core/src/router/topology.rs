@@ -1,8 +1,12 @@
-//! Which server owns a key, as far as is known.
+//! What is known of the servers: which owns a key, and what each has said of itself and of the others.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::{Instant, slot_of};
+
+/// What a server has said is asked again, when it is next used, once it is this old. At twice that it is stale.
+pub(super) const INFO_REFRESH: Duration = Duration::from_secs(1);
 
 /// Names an address within one router.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +57,19 @@ impl Topology {
             Self::Cluster(slots) => slots.nodes.contains(&server),
         }
     }
+}
+
+/// What a server has said of itself.
+#[derive(Clone)]
+pub(super) struct Info {
+    pub asked_at: Instant,
+    /// Tells one server process from another. `None` where `INFO` is refused.
+    pub run_id: Option<String>,
+    /// The replicas that it lists as online, which include any that are frozen or still loading.
+    pub replicas: u32,
+    /// How often a replica has attached to it.
+    pub syncs: u64,
+    pub allows_wait: bool,
 }
 
 /// What a Sentinel or a Cluster node has said.

@@ -15,9 +15,8 @@ use std::time::Duration;
 use super::connection::Question;
 use super::discovery::OPINION_REFRESH;
 use super::driver::Driver;
-use super::info::INFO_REFRESH;
 use super::state::Router;
-use super::topology::{Health, SentinelView, ServerId, Slots, Topology, View};
+use super::topology::{Health, INFO_REFRESH, SentinelView, ServerId, Slots, Topology, View};
 use crate::Instant;
 
 /// A Sentinel that reports a failover and then falls silent is believed for this long.
