@@ -9,13 +9,13 @@ use super::snapshot::{Share, Snapshot};
 use crate::Kind;
 
 /// A waiter, as the index of a snapshot and a position in its queue.
-pub(super) type Wait = (usize, usize);
+pub(super) type WaiterIndex = (usize, usize);
 
 /// For each waiter, those that it waits for.
 type Graph = Vec<Vec<usize>>;
 
 /// In a simple cycle, each waiter waits for the next.
-pub(super) fn deadlocks(found: &[Snapshot]) -> Vec<Vec<Wait>> {
+pub(super) fn deadlocks(found: &[Snapshot]) -> Vec<Vec<WaiterIndex>> {
     let mut waits = Vec::new();
     for (index, snapshot) in found.iter().enumerate() {
         waits.extend((0..snapshot.queue.len()).map(|position| (index, position)));
@@ -33,7 +33,7 @@ pub(super) fn deadlocks(found: &[Snapshot]) -> Vec<Vec<Wait>> {
 }
 
 /// Who waits for whom, if only the holds of stuck waiters stay.
-fn graph_of(found: &[Snapshot], waits: &[Wait], is_stuck: &[bool]) -> Graph {
+fn graph_of(found: &[Snapshot], waits: &[WaiterIndex], is_stuck: &[bool]) -> Graph {
     let mut keepers = Map::<&str, Vec<usize>>::default();
     for (waiter, &(index, position)) in waits.iter().enumerate().filter(|(waiter, _)| is_stuck[*waiter]) {
         for (_, id) in &found[index].queue[position].holds {

@@ -11,7 +11,7 @@ pub(crate) mod snapshot;
 
 use rustc_hash::FxHashMap as Map;
 
-use self::deadlock::{Wait, deadlocks};
+use self::deadlock::{WaiterIndex, deadlocks};
 use self::scan::Scan;
 use self::snapshot::Snapshot;
 use crate::note::Subject;
@@ -142,7 +142,7 @@ impl Inspection {
     fn conclude(&mut self) -> Round {
         let found = self.take_found();
         let mut cycles = deadlocks(&found);
-        let id_of = |&(index, position): &Wait| &found[index].queue[position].id;
+        let id_of = |&(index, position): &WaiterIndex| &found[index].queue[position].id;
         if self.suspects.is_empty() && !cycles.is_empty() {
             let waits = cycles.concat();
             self.suspects = sorted(waits.iter().map(|wait| id_of(wait).clone()).collect());

@@ -1,13 +1,13 @@
 //! Puts snapshots together into what a caller is told.
 
-use super::deadlock::Wait;
+use super::deadlock::WaiterIndex;
 use super::snapshot::{Snapshot, State};
 use crate::{Listing, Waiter};
 
 /// Describes the snapshots that are wanted, and those of the `cycles` that go through them. Each snapshot's holds have
 /// been checked.
-pub(super) fn listing(found: &[Snapshot], cycles: &[Vec<Wait>]) -> Listing {
-    let waiter = |&(index, position): &Wait| found[index].waiter(position);
+pub(super) fn listing(found: &[Snapshot], cycles: &[Vec<WaiterIndex>]) -> Listing {
+    let waiter = |&(index, position): &WaiterIndex| found[index].waiter(position);
     let mut listing = Listing::default();
     let mut deadlocks_on = vec![Vec::new(); found.len()];
     for cycle in cycles {

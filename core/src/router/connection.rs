@@ -148,7 +148,7 @@ pub(super) enum Awaited {
     },
     /// To a script that this many jobs share, whose entries follow.
     Shared(usize),
-    Wait(Wait),
+    Wait(ReplicaWait),
     /// To a step of setting up key tracking.
     Tracking,
     /// To the read of a tracked key.
@@ -173,7 +173,7 @@ pub(super) enum Question {
 
 /// A `WAIT` on its way.
 #[derive(Clone, Copy)]
-pub(super) struct Wait {
+pub(super) struct ReplicaWait {
     /// How many replicas it waits for.
     pub wanted: u32,
     /// How many make a write count with no witness.

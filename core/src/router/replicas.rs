@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::connection::{Ran, Wait};
+use super::connection::{Ran, ReplicaWait};
 use super::topology::Info;
 use crate::{Instant, Request};
 
@@ -108,7 +108,7 @@ impl Replicas {
 
     /// Takes the result of a `WAIT` that followed a write. One that comes up short may be a hiccup, but a second
     /// in a row means that a replica cannot acknowledge.
-    pub fn note_wait(&mut self, wait: Wait, count: u32, timeout: Duration, now: Instant) {
+    pub fn note_wait(&mut self, wait: ReplicaWait, count: u32, timeout: Duration, now: Instant) {
         if count >= wait.expected {
             self.replicated = self.replicated.max(wait.sequence);
             while self.releases.front().is_some_and(|release| release.sequence <= self.replicated) {

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::connection::{Job, Origin, Question, Ran, Wait};
+use super::connection::{Job, Origin, Question, Ran, ReplicaWait};
 use super::discovery::PAUSE;
 use super::driver::{Driver, Value};
 use super::errors::Refusal;
@@ -66,11 +66,11 @@ impl<D: Driver> Router<D> {
         wanted > 0
     }
 
-    pub(super) fn plan_wait(&self, server: ServerId, has_barrier: bool) -> Option<Wait> {
+    pub(super) fn plan_wait(&self, server: ServerId, has_barrier: bool) -> Option<ReplicaWait> {
         let (replicas, expected) = (&self.servers[server].replicas, self.expected_acks(server));
         let all = if has_barrier { replicas.listed.min(expected) } else { 0 };
         let wanted = self.wanted_acks(server).max(all);
-        (wanted > 0).then_some(Wait { wanted, expected, sequence: replicas.sequence })
+        (wanted > 0).then_some(ReplicaWait { wanted, expected, sequence: replicas.sequence })
     }
 
     /// Writes beside the key of another request and waits for the replicas, unless that was begun within `interval`.
@@ -113,7 +113,7 @@ impl<D: Driver> Router<D> {
     pub(super) fn on_wait(
         &mut self,
         server: ServerId,
-        wait: Wait,
+        wait: ReplicaWait,
         replies: Vec<Ran>,
         answer: &Value,
         is_retired: bool,

@@ -42,14 +42,14 @@ impl fmt::Display for Address {
 
 /// Which of a host's addresses may be used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Family {
+pub(crate) enum IpFamily {
     #[default]
     Any,
     V4,
     V6,
 }
 
-impl Family {
+impl IpFamily {
     pub fn allows(self, address: &SocketAddr) -> bool {
         match self {
             Self::Any => true,
@@ -71,7 +71,7 @@ pub(crate) struct Endpoint {
     pub sentinel_login: Login,
     /// Only the one seed is ever dialled, whatever it says of a Cluster: it is a proxy.
     pub is_direct: bool,
-    pub family: Family,
+    pub family: IpFamily,
     /// ioredis's `keyPrefix`.
     pub prefix: Option<String>,
     /// The name of a `memory://` server, which has none of the above.
@@ -100,9 +100,9 @@ impl Endpoint {
             },
             is_direct: parameters.flag("direct")?.unwrap_or(false),
             family: match parameters.get("family") {
-                None | Some("0") => Family::Any,
-                Some("4" | "IPv4") => Family::V4,
-                Some("6" | "IPv6") => Family::V6,
+                None | Some("0") => IpFamily::Any,
+                Some("4" | "IPv4") => IpFamily::V4,
+                Some("6" | "IPv6") => IpFamily::V6,
                 Some(_) => return Err(invalid("parameter family must be 0, 4 or 6")),
             },
             prefix: parameters.get("keyPrefix").map(Into::into),
