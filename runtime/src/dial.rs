@@ -7,7 +7,7 @@ use tokio::net::TcpStream;
 use watchlock_core::Failure;
 use watchlock_core::router::{Address, Discovery, Servers};
 
-use crate::endpoint::{self, Endpoint};
+use crate::endpoint::Endpoint;
 use crate::tls;
 
 pub(crate) enum Stream {
@@ -28,17 +28,14 @@ impl Dialler {
     /// The endpoint as the router takes it.
     pub fn servers(&self, is_login_rotating: bool) -> Servers {
         let endpoint = &self.endpoint;
-        let mut seeds: Vec<_> = endpoint.seeds.iter().map(address_of).collect();
         let discovery = match &endpoint.master_name {
             Some(name) => Discovery::Sentinel(name.clone()),
-            // `memory://` has no address.
-            None if seeds.is_empty() => Discovery::Direct,
+            None if endpoint.is_memory() => Discovery::Direct,
             None if endpoint.is_direct => Discovery::Proxy,
             None => Discovery::Automatic,
         };
-        seeds.resize(seeds.len().max(1), Address::default());
         Servers {
-            seeds,
+            seeds: if endpoint.is_memory() { vec![Address::default()] } else { endpoint.seeds.clone() },
             discovery,
             database: endpoint.database,
             login: (!is_login_rotating).then(|| endpoint.login.clone()),
@@ -56,8 +53,7 @@ impl Dialler {
     }
 
     async fn connect(&self, address: &Address) -> io::Result<TcpStream> {
-        let is_socket = |seed: &_| matches!(seed, endpoint::Address::Unix(_)) && address_of(seed) == *address;
-        if self.endpoint.seeds.iter().any(is_socket) {
+        if self.endpoint.is_socket && *address == self.endpoint.seeds[0] {
             return connect_unix(&address.host).await;
         }
         let found = tokio::net::lookup_host((address.host.as_str(), address.port)).await?;
@@ -70,13 +66,6 @@ impl Dialler {
         let (stream, _) = select_ok(attempts).await?;
         stream.set_nodelay(true)?;
         Ok(stream)
-    }
-}
-
-fn address_of(seed: &endpoint::Address) -> Address {
-    match seed {
-        endpoint::Address::Tcp(host, port) => Address { host: host.clone(), port: *port },
-        endpoint::Address::Unix(path) => Address { host: path.to_string_lossy().into(), port: 0 },
     }
 }
 

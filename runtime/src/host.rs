@@ -51,7 +51,7 @@ impl Host {
             .map(|refresh| Rotation::new(&endpoint, refresh, options.spelling))
             .transpose()?;
         let mut config = options.check()?;
-        if endpoint.seeds.is_empty() {
+        if endpoint.is_memory() {
             // `memory://` has no connection to keep, and pings would slow a test that skips time.
             config.keep_alive = None;
         }

@@ -48,7 +48,7 @@ impl Shared {
         let host = gethostname::gethostname().to_string_lossy().into_owned();
         let uuid = uuid::Uuid::new_v4();
         let (identity, serial) = (Identity { uuid: uuid.to_string(), host, pid }, uuid.as_u64_pair().1);
-        let sockets = Sockets::new(endpoint.seeds.is_empty());
+        let sockets = Sockets::new(endpoint.is_memory());
         let dialler = Dialler::new(endpoint);
         let router = Router::new(sockets, &config, dialler.servers(rotation.is_some()));
         let engine = Mutex::new(Engine::new(router, config.clone(), identity));
@@ -62,7 +62,7 @@ impl Shared {
 
     /// Names a thread or an event loop that will read connections itself. `memory://` has none to read.
     pub fn new_caller(&self) -> Option<CallerId> {
-        (!self.dialler.endpoint.seeds.is_empty()).then(|| CallerId(self.callers.fetch_add(1, Relaxed)))
+        (!self.dialler.endpoint.is_memory()).then(|| CallerId(self.callers.fetch_add(1, Relaxed)))
     }
 
     /// Runs `action` under the mutex, and then carries out what the engine asked for.

@@ -68,7 +68,7 @@ impl Recipient for Reply {
 impl Survey {
     /// Finds a client's primaries. Safe to drop.
     pub async fn of(host: &Host) -> Result<Self, Error> {
-        if host.shared().dialler.endpoint.seeds.is_empty() {
+        if host.shared().dialler.endpoint.is_memory() {
             return Err(Error::InvalidArgument("memory:// has no servers".into()));
         }
         // Any request makes the router find them, even one that is then refused.

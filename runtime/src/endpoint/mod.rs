@@ -10,11 +10,10 @@ mod tls;
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 
 use url::{Host, Url};
 use watchlock_core::Error;
-use watchlock_core::router::Login;
+use watchlock_core::router::{Address, Login};
 
 use parameters::Parameters;
 #[cfg(feature = "tls")]
@@ -23,22 +22,6 @@ pub(crate) use tls::Tls;
 
 const DEFAULT_PORT: u16 = 6379;
 const DEFAULT_SENTINEL_PORT: u16 = 26379;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Address {
-    Tcp(String, u16),
-    Unix(PathBuf),
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp(host, port) if host.contains(':') => write!(formatter, "[{host}]:{port}"),
-            Self::Tcp(host, port) => write!(formatter, "{host}:{port}"),
-            Self::Unix(path) => path.display().fmt(formatter),
-        }
-    }
-}
 
 /// Which of a host's addresses may be used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,8 +44,10 @@ impl IpFamily {
 
 #[derive(Clone, Default)]
 pub(crate) struct Endpoint {
-    /// The server, some nodes of a Cluster, or the Sentinels. Never empty.
+    /// The server, some nodes of a Cluster, or the Sentinels. Only `memory://` has none.
     pub seeds: Vec<Address>,
+    /// The first seed is a Unix socket, with its path for a host.
+    pub is_socket: bool,
     pub login: Login,
     pub database: u32,
     pub tls: Option<Tls>,
@@ -98,6 +83,7 @@ impl Endpoint {
                 username: parameters.get("sentinel_username").map(Into::into),
                 password: parameters.get("sentinel_password").map(Into::into),
             },
+            is_socket: syntax::is_socket(url) || parameters.get("path").is_some(),
             is_direct: parameters.flag("direct")?.unwrap_or(false),
             family: match parameters.get("family") {
                 None | Some("0") => IpFamily::Any,
@@ -113,13 +99,17 @@ impl Endpoint {
         }
         let port = if endpoint.master_name.is_some() { DEFAULT_SENTINEL_PORT } else { DEFAULT_PORT };
         endpoint.seeds = seeds(&urls, &parameters, port)?;
-        endpoint.tls = Tls::read(url, &parameters, &endpoint.seeds)?;
+        endpoint.tls = Tls::read(url, &parameters, &endpoint.seeds, endpoint.is_socket)?;
         if endpoint.is_direct && (endpoint.seeds.len() > 1 || endpoint.master_name.is_some()) {
             return Err(invalid(
                 "parameter direct means one address only, so it rules out addr and master_name",
             ));
         }
         Ok(endpoint)
+    }
+
+    pub fn is_memory(&self) -> bool {
+        self.seeds.is_empty()
     }
 
     /// The client's key prefix, given its `prefix` option.
@@ -189,14 +179,14 @@ fn seeds(urls: &[Url], parameters: &Parameters, default_port: u16) -> Result<Vec
             if url.path().contains('&') && url.path().contains('=') {
                 return Err(invalid("has \"&\" in the socket's path; begin the parameters with \"?\""));
             }
-            Address::Unix(syntax::decode(url.path())?.into())
+            Address { host: syntax::decode(url.path())?, port: 0 }
         } else if let Some(path) = parameters.get("path") {
-            Address::Unix(path.into())
+            Address { host: path.into(), port: 0 }
         } else if url.has_host() {
             let several = || invalid("must name one host; give further ones as ?addr=host:port");
             tcp_address(url, port).ok_or_else(several)?
         } else {
-            Address::Tcp(parameters.get("host").unwrap_or("localhost").into(), port)
+            Address { host: parameters.get("host").unwrap_or("localhost").into(), port }
         });
     }
     for seed in parameters.addresses() {
@@ -213,7 +203,7 @@ fn tcp_address(url: &Url, default_port: u16) -> Option<Address> {
         host => host.to_string(),
     };
     (!host.is_empty() && !host.contains([',', ';']))
-        .then(|| Address::Tcp(host, url.port().unwrap_or(default_port)))
+        .then(|| Address { host, port: url.port().unwrap_or(default_port) })
 }
 
 fn invalid(problem: impl fmt::Display) -> Error {

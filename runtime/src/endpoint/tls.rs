@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use url::Url;
 use watchlock_core::Error;
+use watchlock_core::router::Address;
 
+use super::invalid;
 use super::parameters::{FOR_TLS, Parameters};
-use super::{Address, invalid};
 
 /// Certificates or a key in PEM format.
 #[derive(Clone, PartialEq, Eq)]
@@ -55,7 +56,12 @@ pub(crate) struct Tls {
 
 impl Tls {
     /// `None` if the URL does not ask for TLS.
-    pub(super) fn read(url: &Url, parameters: &Parameters, seeds: &[Address]) -> Result<Option<Self>, Error> {
+    pub(super) fn read(
+        url: &Url,
+        parameters: &Parameters,
+        seeds: &[Address],
+        is_socket: bool,
+    ) -> Result<Option<Self>, Error> {
         let by_parameter = parameters.flag("tls")?;
         if by_parameter == Some(false) {
             // ioredis takes any text for true, even "false".
@@ -84,10 +90,9 @@ impl Tls {
                 )));
             }
         }
-        let hosts = seeds.iter().map(|seed| match seed {
-            Address::Tcp(host, _) => Ok(host.clone()),
-            Address::Unix(_) => Err(invalid("asks for TLS, which a Unix socket cannot have")),
-        });
+        if is_socket {
+            return Err(invalid("asks for TLS, which a Unix socket cannot have"));
+        }
         let pem = |name| parameters.get(name).map(Pem::new);
         let tls = Self {
             ca: pem("ca"),
@@ -100,7 +105,7 @@ impl Tls {
             skips_name_check: parameters.flag("ssl_check_hostname")? == Some(false),
             needs_tls_1_3: needs_tls_1_3(parameters)?,
             server_name: parameters.get("server_name").map(Into::into),
-            seed_hosts: hosts.collect::<Result<_, _>>()?,
+            seed_hosts: seeds.iter().map(|seed| seed.host.clone()).collect(),
         };
         if tls.cert.is_some() != tls.key.is_some() {
             return Err(invalid("parameters cert and key must be given together"));
