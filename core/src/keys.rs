@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::Error;
 
 /// The longest name or `once` key, in bytes of UTF-8.
-pub const MAX_NAME_BYTES: usize = 1024;
+pub(crate) const MAX_NAME_BYTES: usize = 1024;
 
 /// What comes between the prefix and a `once` key.
 pub(crate) const ONCE_STEM: &str = "watchlock:once:";

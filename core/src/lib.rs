@@ -37,14 +37,13 @@ pub use engine::{Engine, Identity};
 pub use error::{Busy, Cause, Error, LossReason, Unavailable};
 pub use event::{Details, Event, reason_for_giving_up};
 pub use holder::Holder;
-pub use keys::{MAX_NAME_BYTES, slot_of};
+pub use keys::slot_of;
 pub use leader::{Leader, Seen};
 pub use notice::{Held, Notice, Outcome, Stats};
 pub use open_clients::OpenClients;
 pub use options::{
-    ClientConfig, ClientOptions, DEFAULT_GRACE, Kind, LockOptions, LockSpec, MAX_LABEL_BYTES, MAX_NAMES,
-    MAX_RESULT_BYTES, MAX_VALUE_BYTES, OnCrash, OnceOptions, OptionValue, Spelling, distinct_names,
-    duration_from_millis,
+    ClientConfig, ClientOptions, DEFAULT_GRACE, Kind, LockOptions, LockSpec, MAX_RESULT_BYTES, OnCrash,
+    OnceOptions, OptionValue, Spelling, distinct_names, duration_from_millis,
 };
 pub use script::Script;
 pub use status::{HolderStatus, Listing, LockKind, OnceState, OnceStatus, Status, Waiter};

@@ -99,7 +99,7 @@ fn do_what_is_due(shared: &Arc<Shared>, is_orphaned: &mut bool) -> Option<Durati
     let act = |engine: &mut driver::Engine| {
         driver::ring_if_due(engine);
         engine.driver().unblock();
-        if *is_orphaned && engine.stats().held + engine.stats().waiting == 0 {
+        if *is_orphaned && engine.is_unused() {
             *is_orphaned = false;
             // Nothing is held, so the grace only serves results that are still being stored.
             engine.start(Command::Close(Duration::MAX), Arc::new(Nobody));

@@ -92,7 +92,7 @@ impl Engine {
     /// Whether it has no hold and no waiter.
     #[wasm_bindgen(js_name = isUnused)]
     pub fn is_unused(&self) -> bool {
-        self.0.stats().held + self.0.stats().waiting == 0
+        self.0.is_unused()
     }
 
     /// Whether closing has finished.

@@ -59,6 +59,11 @@ impl<T: Transport> Engine<T> {
         self.stats
     }
 
+    /// Whether it has no hold and no waiter, so that a client which nobody refers to may close.
+    pub fn is_unused(&self) -> bool {
+        self.stats.held + self.stats.waiting == 0
+    }
+
     /// Whether to report [`Event::Acquired`], [`Event::GaveUp`] and [`Event::Released`], which cost something.
     /// Off by default.
     pub fn report_holds(&mut self, enabled: bool) {

@@ -13,7 +13,7 @@ pub use client::{ClientConfig, ClientOptions, DEFAULT_GRACE};
 pub use declare::OptionValue;
 pub use lock::{Kind, LockOptions, OnCrash, OnceOptions};
 pub(crate) use spec::{Access, Entry, Family, check_name, kind_of};
-pub use spec::{LockSpec, MAX_LABEL_BYTES, MAX_NAMES, MAX_RESULT_BYTES, MAX_VALUE_BYTES, distinct_names};
+pub use spec::{LockSpec, MAX_RESULT_BYTES, distinct_names};
 
 use crate::Error;
 

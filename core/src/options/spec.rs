@@ -17,13 +17,13 @@ use crate::keys::{self, MAX_NAME_BYTES, Target};
 use crate::ticket::{self, Ticket};
 
 /// The most names in one hold.
-pub const MAX_NAMES: usize = 1000;
+const MAX_NAMES: usize = 1000;
 /// The largest `once` result, in bytes of JSON.
 pub const MAX_RESULT_BYTES: usize = 1024 * 1024;
 /// The largest value of an election's leader, in bytes of UTF-8.
-pub const MAX_VALUE_BYTES: usize = 4096;
+const MAX_VALUE_BYTES: usize = 4096;
 /// The longest label, in bytes of UTF-8.
-pub const MAX_LABEL_BYTES: usize = 256;
+const MAX_LABEL_BYTES: usize = 256;
 
 /// Duplicates do not count against [`MAX_NAMES`], so an endless run of them needs a limit of its own.
 const MAX_NAMES_GIVEN: usize = 1_000_000;
