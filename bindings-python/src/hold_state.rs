@@ -1,15 +1,14 @@
 //! The native half of a hold.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use pyo3::prelude::*;
-use watchlock_runtime::core::{Command, Ending, Id, Notice};
-use watchlock_runtime::core::{Error, LossReason};
-use watchlock_runtime::{Mailbox, Message, Recipient};
+use watchlock_runtime::core::{Command, Ending, Error, Id, LossReason, Notice};
+use watchlock_runtime::{Message, Mutex, Nobody, Recipient};
 
 use crate::host::Host;
 use crate::inbox::Inbox;
-use crate::{locked, values};
+use crate::values;
 
 /// Made before its acquire begins, so that whenever an exception strikes there is something to cancel.
 #[pyclass(frozen, module = "watchlock._native")]
@@ -45,7 +44,7 @@ impl HoldState {
 
     /// Its id, if it is open and that client's.
     pub fn id_in(&self, host: &Py<Host>) -> Option<Id> {
-        match &*locked(&self.0) {
+        match &*self.0.lock() {
             State::Open(open) if open.host.is(host) => Some(open.id),
             _ => None,
         }
@@ -66,13 +65,13 @@ impl HoldState {
             return None;
         }
         let result = end(host, open.id);
-        let loss = locked(&open.watch.state).loss.clone();
+        let loss = open.watch.state.lock().loss.clone();
         self.replace(State::Shut(loss));
         Some(result)
     }
 
     pub fn verify(&self) -> Result<(), Error> {
-        match &*locked(&self.0) {
+        match &*self.0.lock() {
             State::Open(open) if open.host.get().inner.is_inherited() => Err(inherited()),
             State::Open(open) => open.host.get().inner.check(open.id),
             State::Shut(loss) => Err(loss.clone().unwrap_or_else(Error::released)),
@@ -80,7 +79,7 @@ impl HoldState {
     }
 
     fn replace(&self, state: State) -> State {
-        std::mem::replace(&mut *locked(&self.0), state)
+        std::mem::replace(&mut *self.0.lock(), state)
     }
 }
 
@@ -93,7 +92,7 @@ impl HoldState {
 
     #[getter]
     fn is_open(&self) -> bool {
-        matches!(*locked(&self.0), State::Open(_))
+        matches!(*self.0.lock(), State::Open(_))
     }
 
     #[getter]
@@ -109,14 +108,14 @@ impl HoldState {
     /// A weak reference to the hold, if this is an open scope.
     #[getter]
     fn scope(&self, py: Python<'_>) -> Option<Py<PyAny>> {
-        match &*locked(&self.0) {
+        match &*self.0.lock() {
             State::Open(open) => open.scope.as_ref().map(|scope| scope.clone_ref(py)),
             State::Shut(_) => None,
         }
     }
 
     fn mark_scope(&self, reference: Py<PyAny>) {
-        if let State::Open(Open { scope: scope @ None, .. }) = &mut *locked(&self.0) {
+        if let State::Open(Open { scope: scope @ None, .. }) = &mut *self.0.lock() {
             *scope = Some(reference);
         }
     }
@@ -127,7 +126,7 @@ impl HoldState {
 
     /// Has the inbox's thread call `listener` with the loss, even one that has already happened.
     fn listen(&self, listener: Py<PyAny>) {
-        let watch = match &*locked(&self.0) {
+        let watch = match &*self.0.lock() {
             State::Open(open) if !open.host.get().inner.is_inherited() => open.watch.clone(),
             _ => return,
         };
@@ -141,7 +140,7 @@ impl HoldState {
 
     /// Releases in the background, unless that has been done.
     pub fn release_in_background(&self) {
-        self.shut(|host, id| host.start(Command::Release(id, Ending::Interrupted), nobody()));
+        self.shut(|host, id| host.start(Command::Release(id, Ending::Interrupted), Arc::new(Nobody)));
     }
 }
 
@@ -156,16 +155,6 @@ fn inherited() -> Error {
         LossReason::Closed,
         "the hold belongs to the process that this one was forked from".into(),
     )
-}
-
-fn nobody() -> Mailbox {
-    struct Nobody;
-
-    impl Recipient for Nobody {
-        fn post(&self, _: Message) {}
-    }
-
-    Arc::new(Nobody)
 }
 
 /// The mailbox for one hold's loss. Python hears of it only if somebody listens.
@@ -186,7 +175,7 @@ impl Watch {
     }
 
     fn listen(&self, listener: Py<PyAny>) {
-        let mut state = locked(&self.state);
+        let mut state = self.state.lock();
         match &state.loss {
             Some(error) => self.inbox.post_loss([listener], error),
             None => state.listeners.push(listener),
@@ -197,7 +186,7 @@ impl Watch {
 impl Recipient for Watch {
     fn post(&self, message: Message) {
         let Message::Notice(Notice::Lost(_, error)) = message else { return };
-        let mut state = locked(&self.state);
+        let mut state = self.state.lock();
         self.inbox.post_loss(state.listeners.drain(..), &error);
         state.loss = Some(error);
     }

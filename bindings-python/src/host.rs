@@ -1,19 +1,18 @@
 //! One client in one process, and calls that block their thread.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
-use watchlock_runtime::core::{Id, Notice, Outcome};
-use watchlock_runtime::{Credentials, Message};
-use watchlock_runtime::{Testing, core::Error};
+use watchlock_runtime::core::{Error, Id, Notice, Outcome};
+use watchlock_runtime::{Credentials, Message, Mutex, Testing};
 
 use crate::command::PyCommand;
 use crate::inbox::{Inbox, Observer};
 use crate::settings::Settings;
 use crate::waker::Waker;
-use crate::{locked, options, values};
+use crate::{options, values};
 
 const MAX_IDLE_CALLERS: usize = 64;
 /// A signal that another thread took, or that came just before the wait, wakes nobody.
@@ -122,14 +121,14 @@ impl Host {
         is_main_thread: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, host) = (slf.py(), slf.get());
-        let idle = locked(&host.idle).take();
+        let idle = host.idle.lock().take();
         let mut caller = idle.unwrap_or_else(|| Caller::new(host, true));
         // An interruption drops the port, which hands its unanswered requests to the watchdog.
         let result = match command.begin(py, slf.as_unbound(), &mut caller.port)? {
             Some(call) => caller.wait(py, call, is_main_thread)?,
             None => Ok(Outcome::Done),
         };
-        locked(&host.idle).put(caller);
+        host.idle.lock().put(caller);
         values::outcome(py, result)
     }
 

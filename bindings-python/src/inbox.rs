@@ -1,13 +1,13 @@
 //! What nobody is waiting for: losses, events and requests for credentials.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use watchlock_runtime::core::{Error, Event};
-use watchlock_runtime::{MAX_QUEUED_EVENTS, Message, Recipient};
+use watchlock_runtime::{MAX_QUEUED_EVENTS, Message, Mutex, Recipient};
 
+use crate::values;
 use crate::waker::Waker;
-use crate::{locked, values};
 
 /// One for each process, emptied by a Python thread.
 #[pyclass(frozen, module = "watchlock._native")]
@@ -30,7 +30,7 @@ type Taken<'py> = (Vec<(Py<PyAny>, PyErr)>, Vec<(u64, Bound<'py, PyAny>)>, Vec<u
 
 impl Inbox {
     pub fn post_loss(&self, listeners: impl IntoIterator<Item = Py<PyAny>>, error: &Error) {
-        locked(&self.mail).losses.extend(listeners.into_iter().map(|listener| (listener, error.clone())));
+        self.mail.lock().losses.extend(listeners.into_iter().map(|listener| (listener, error.clone())));
         self.waker.wake();
     }
 }
@@ -45,7 +45,7 @@ impl Inbox {
     /// Gives the losses with their listeners, the events with their clients, and the clients that want credentials.
     fn take<'py>(&self, py: Python<'py>) -> PyResult<Taken<'py>> {
         self.waker.reset();
-        let Mail { losses, events, credential_requests } = std::mem::take(&mut *locked(&self.mail));
+        let Mail { losses, events, credential_requests } = std::mem::take(&mut *self.mail.lock());
         let losses = losses.into_iter().map(|(listener, error)| (listener, values::exception(error)));
         let events = events.into_iter().map(|(client, event)| Ok((client, values::event(py, event)?)));
         Ok((losses.collect(), events.collect::<PyResult<_>>()?, credential_requests))
@@ -60,7 +60,7 @@ pub struct Observer {
 
 impl Recipient for Observer {
     fn post(&self, message: Message) {
-        let mut mail = locked(&self.inbox.mail);
+        let mut mail = self.inbox.mail.lock();
         match message {
             Message::Event(event) if mail.events.len() < MAX_QUEUED_EVENTS => {
                 mail.events.push((self.client, event));

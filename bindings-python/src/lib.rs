@@ -18,13 +18,6 @@ mod values;
 mod waiter;
 mod waker;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// The standard mutex has no global state for a fork to leave half-changed.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
     use std::ffi::OsString;
@@ -50,6 +43,9 @@ mod _native {
 
     #[pymodule_export]
     const MAX_RESULT_BYTES: usize = watchlock_runtime::core::MAX_RESULT_BYTES;
+
+    #[pymodule_export]
+    const MAX_QUEUED_EVENTS: usize = watchlock_runtime::MAX_QUEUED_EVENTS;
 
     /// Runs the `watchlock` command, and gives its exit status.
     #[pyfunction]

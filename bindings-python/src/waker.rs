@@ -7,13 +7,12 @@ use std::net::TcpStream;
 use std::os::{fd::AsRawFd, unix::net::UnixStream};
 #[cfg(unix)]
 use std::sync::OnceLock;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, PoisonError};
 use std::time::Duration;
 
 use pyo3::prelude::*;
+use watchlock_runtime::Mutex;
 use watchlock_runtime::core::router::ConnectionId;
-
-use crate::locked;
 
 /// A flag that any thread may raise and one waits for.
 ///
@@ -33,7 +32,7 @@ struct State {
 
 impl Waker {
     pub fn wake(&self) {
-        let mut is_woken = locked(&self.0.is_woken);
+        let mut is_woken = self.0.is_woken.lock();
         if !std::mem::replace(&mut *is_woken, true) {
             #[cfg(unix)]
             if let Some((_, writer)) = self.0.pair.get() {
@@ -45,7 +44,7 @@ impl Waker {
 
     /// Resets it, and says whether it was woken.
     pub fn reset(&self) -> bool {
-        let mut is_woken = locked(&self.0.is_woken);
+        let mut is_woken = self.0.is_woken.lock();
         #[cfg(unix)]
         if let Some((reader, _)) = self.0.pair.get().filter(|_| *is_woken) {
             _ = (&*reader).read(&mut [0]);
@@ -55,7 +54,7 @@ impl Waker {
 
     /// Sleeps until it is woken. A signal does not end this.
     pub fn sleep(&self, timeout: Duration) {
-        let slept = self.0.woken.wait_timeout_while(locked(&self.0.is_woken), timeout, |is_woken| !*is_woken);
+        let slept = self.0.woken.wait_timeout_while(self.0.is_woken.lock(), timeout, |is_woken| !*is_woken);
         drop(slept.unwrap_or_else(PoisonError::into_inner));
     }
 
@@ -90,7 +89,7 @@ impl Waker {
         }
         let (reader, mut writer) = UnixStream::pair()?;
         reader.set_nonblocking(true)?;
-        let is_woken = locked(&self.0.is_woken);
+        let is_woken = self.0.is_woken.lock();
         if *is_woken {
             writer.write_all(&[0])?;
         }

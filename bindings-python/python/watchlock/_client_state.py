@@ -9,9 +9,9 @@ from typing import Any
 
 from . import _gevent
 from ._loop import LoopPort, call_on
-from ._native import Command, Host, Settings
+from ._native import MAX_QUEUED_EVENTS, Command, Host, Settings
 from ._options import ClientOptions
-from ._process import MAX_QUEUED_EVENTS, current_process
+from ._process import current_process
 from ._records import Event
 from ._telemetry import Telemetry
 

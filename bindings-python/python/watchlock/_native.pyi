@@ -8,6 +8,7 @@ from ._records import Event, Stats
 
 VERSION: str
 MAX_RESULT_BYTES: int
+MAX_QUEUED_EVENTS: int
 
 def run_command(arguments: Sequence[str]) -> int: ...
 

@@ -17,11 +17,10 @@ from functools import partial
 from typing import Protocol
 
 from . import _gevent
-from ._native import Closer, Inbox
+from ._native import MAX_QUEUED_EVENTS, Closer, Inbox
 from ._records import Event
 from ._workers import Workers, log
 
-MAX_QUEUED_EVENTS = 10_000
 _MAX_LOSS_THREADS = 1000
 _FLUSH_SECONDS = 1.0
 
