@@ -9,7 +9,7 @@ use watchlock_runtime::core::{
 };
 use watchlock_runtime::{Mailbox, Port};
 
-use crate::hold_state::{HoldState, Open, Watch};
+use crate::hold_state::{HoldState, Open, Watcher};
 use crate::host::Host;
 use crate::settings::Spec;
 use crate::{options, values};
@@ -52,9 +52,9 @@ impl PyCommand {
     pub fn begin(&self, py: Python<'_>, host: &Py<Host>, port: &mut Port) -> PyResult<Option<Id>> {
         let mut start_with_state =
             |state: &Py<HoldState>, command: &dyn Fn(Context<Mailbox>) -> Command<Mailbox>| {
-                let watch = Watch::new(host.get().inbox.clone());
-                let id = port.start_deferred(command(Context::new(watch.clone())));
-                state.get().open(Open { host: host.clone_ref(py), id, watch, scope: None });
+                let watcher = Watcher::new(host.get().inbox.clone());
+                let id = port.start_deferred(command(Context::new(watcher.clone())));
+                state.get().open(Open { host: host.clone_ref(py), id, watcher, scope: None });
                 id
             };
         // The engine judges an open hold. One that has ended, or is the parent process's, has its error ready.

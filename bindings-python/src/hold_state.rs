@@ -32,7 +32,7 @@ pub struct Open {
     pub host: Py<Host>,
     pub id: Id,
     /// Outlives the engine's reference, so that the engine never drops a listener under its mutex.
-    pub watch: Arc<Watch>,
+    pub watcher: Arc<Watcher>,
     /// For a scope, a weak reference to its hold.
     pub scope: Option<Py<PyAny>>,
 }
@@ -65,7 +65,7 @@ impl HoldState {
             return None;
         }
         let result = end(host, open.id);
-        let loss = open.watch.state.lock().loss.clone();
+        let loss = open.watcher.state.lock().loss.clone();
         self.replace(State::Shut(loss));
         Some(result)
     }
@@ -126,11 +126,11 @@ impl HoldState {
 
     /// Has the inbox's thread call `listener` with the loss, even one that has already happened.
     fn listen(&self, listener: Py<PyAny>) {
-        let watch = match &*self.0.lock() {
-            State::Open(open) if !open.host.get().inner.is_inherited() => open.watch.clone(),
+        let watcher = match &*self.0.lock() {
+            State::Open(open) if !open.host.get().inner.is_inherited() => open.watcher.clone(),
             _ => return,
         };
-        watch.listen(listener);
+        watcher.listen(listener);
     }
 
     /// Undoes the acquire, even one that has succeeded.
@@ -158,7 +158,7 @@ fn inherited() -> Error {
 }
 
 /// The mailbox for one hold's loss. Python hears of it only if somebody listens.
-pub struct Watch {
+pub struct Watcher {
     inbox: Inbox,
     state: Mutex<Watched>,
 }
@@ -169,7 +169,7 @@ struct Watched {
     listeners: Vec<Py<PyAny>>,
 }
 
-impl Watch {
+impl Watcher {
     pub fn new(inbox: Inbox) -> Arc<Self> {
         Arc::new(Self { inbox, state: Mutex::default() })
     }
@@ -183,7 +183,7 @@ impl Watch {
     }
 }
 
-impl Recipient for Watch {
+impl Recipient for Watcher {
     fn post(&self, message: Message) {
         let Message::Notice(Notice::Lost(_, error)) = message else { return };
         let mut state = self.state.lock();

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use pyo3::types::IntoPyDict;
 use watchlock_runtime::core::{Error, Id, Notice, Outcome};
 use watchlock_runtime::{Credentials, Message, Mutex, Testing};
 
@@ -12,7 +11,7 @@ use crate::command::PyCommand;
 use crate::inbox::{Inbox, Observer};
 use crate::settings::Settings;
 use crate::waker::Waker;
-use crate::{options, values};
+use crate::{options, records, values};
 
 const MAX_IDLE_CALLERS: usize = 64;
 /// A signal that another thread took, or that came just before the wait, wakes nobody.
@@ -133,7 +132,7 @@ impl Host {
     }
 
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        values::instance(py, "Stats", self.inner.stats().entries().into_py_dict(py)?)
+        records::stats(py, self.inner.stats())
     }
 
     fn provide_credentials(&self, username: Option<String>, password: String) {

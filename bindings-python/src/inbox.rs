@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 use watchlock_runtime::core::{Error, Event};
 use watchlock_runtime::{MAX_QUEUED_EVENTS, Message, Mutex, Recipient};
 
-use crate::values;
 use crate::waker::Waker;
+use crate::{records, values};
 
 /// One for each process, emptied by a Python thread.
 #[pyclass(frozen, module = "watchlock._native")]
@@ -47,7 +47,7 @@ impl Inbox {
         self.waker.reset();
         let Mail { losses, events, credential_requests } = std::mem::take(&mut *self.mail.lock());
         let losses = losses.into_iter().map(|(listener, error)| (listener, values::exception(error)));
-        let events = events.into_iter().map(|(client, event)| Ok((client, values::event(py, event)?)));
+        let events = events.into_iter().map(|(client, event)| Ok((client, records::event(py, event)?)));
         Ok((losses.collect(), events.collect::<PyResult<_>>()?, credential_requests))
     }
 }

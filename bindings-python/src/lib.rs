@@ -3,6 +3,7 @@
 //! Two rules hold throughout. The watchdog's thread never attaches to the interpreter. And no Python object is
 //! called or dropped under a mutex, because that can run any code, including this module's.
 
+mod call_future;
 mod command;
 mod guarded;
 mod hold_state;
@@ -11,11 +12,10 @@ mod idempotency;
 mod inbox;
 mod options;
 mod port;
+mod records;
 mod settings;
-mod status;
 mod suggestion;
 mod values;
-mod waiter;
 mod waker;
 
 #[pyo3::pymodule(gil_used = true)]
@@ -26,6 +26,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
+        call_future::CallFuture,
         command::PyCommand,
         guarded::Guarded,
         hold_state::HoldState,
@@ -34,7 +35,6 @@ mod _native {
         inbox::Inbox,
         port::{Notice, Port},
         settings::{Settings, Spec},
-        waiter::Waiter,
         waker::Waker,
     };
 

@@ -46,11 +46,11 @@ def finish(steps: Steps[Any]) -> Any:
     with contextlib.closing(steps):
         while True:
             try:
-                waiter = steps.send(None)
+                future = steps.send(None)
             except StopIteration as stop:
                 return stop.value
             woken.clear()
-            waiter.add_done_callback(lambda _: woken.set(), context=Context())
+            future.add_done_callback(lambda _: woken.set(), context=Context())
             # The timer tells the hub that this wait is not a deadlock: the readers do not count.
             while not woken.wait(3600):
                 pass

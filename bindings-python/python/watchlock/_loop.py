@@ -8,7 +8,7 @@ from contextvars import Context
 from typing import Any
 
 from ._errors import Closed
-from ._native import Command, Host, Notice, Port, Waiter
+from ._native import CallFuture, Command, Host, Notice, Port
 from ._steps import Operation, Steps
 
 
@@ -25,7 +25,7 @@ class LoopPort:
 
     def __init__(self, host: Host, loop: Any) -> None:
         self.loop = loop
-        self._calls: dict[int | None, Waiter] = {}
+        self._calls: dict[int | None, CallFuture] = {}
         self._is_tending_due = self._is_closed = False
         self._waker_descriptor: int | None = None
         self._socket_descriptors: list[int] = []
@@ -42,7 +42,7 @@ class LoopPort:
         """Begins a call, and gives the wait for it. Cancelling that does not tell the engine."""
         call = self._port.start(command)
         if call is not None:
-            self._calls[call] = Waiter(self.loop)
+            self._calls[call] = CallFuture(self.loop)
             if not self._is_tending_due and self._port.needs_tending:
                 # The requests of one turn of the loop share a write.
                 self.loop.call_soon(self._tend)
@@ -50,17 +50,17 @@ class LoopPort:
         return self._wait(call, self._calls.get(call))  # type: ignore[return-value]
 
     @types.coroutine
-    def _wait(self, call: int | None, waiter: Waiter | None) -> Steps[Any]:
+    def _wait(self, call: int | None, future: CallFuture | None) -> Steps[Any]:
         try:
-            while waiter is not None:
-                while (notice := waiter.notice) is None:
-                    yield waiter
+            while future is not None:
+                while (notice := future.notice) is None:
+                    yield future
                 if isinstance(notice, Closed):
                     raise notice
                 # The hold begins here, since other tasks may have run for longer than its lease.
                 if notice.accept():
                     return notice.result()
-                self._calls[call] = waiter = Waiter(self.loop)
+                self._calls[call] = future = CallFuture(self.loop)
         except BaseException:
             self._calls.pop(call, None)
             raise
@@ -98,8 +98,8 @@ class LoopPort:
         self._is_tending_due = True
         try:
             for call, notice in ended:
-                if waiter := self._calls.pop(call, None):
-                    waiter.finish(notice)
+                if future := self._calls.pop(call, None):
+                    future.finish(notice)
         except BaseException:
             # A task has raised `KeyboardInterrupt` or `SystemExit`, and the loop may run again.
             self.loop.call_soon(self._resume, ended)

@@ -9,7 +9,7 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 ///
 /// It is native because a task that is interrupted inside one of these methods would never run again.
 #[pyclass(module = "watchlock._native")]
-pub struct Waiter {
+pub struct CallFuture {
     #[pyo3(get, name = "_loop")]
     event_loop: Py<PyAny>,
     #[pyo3(get, set, name = "_asyncio_future_blocking")]
@@ -21,7 +21,7 @@ pub struct Waiter {
 }
 
 #[pymethods]
-impl Waiter {
+impl CallFuture {
     #[new]
     fn new(event_loop: Py<PyAny>) -> Self {
         Self { event_loop, is_blocking: true, notice: None, callback: None }

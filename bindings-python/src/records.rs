@@ -1,13 +1,26 @@
-//! Statuses as Python values.
+//! Statuses, events and counters, as instances of the classes in `_records.py`.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyTuple};
-use watchlock_runtime::core::{Holder, HolderStatus, Listing, LockKind, OnceStatus, Status, Waiter};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use watchlock_runtime::core::{
+    Event, Holder, HolderStatus, Leader, Listing, LockKind, OnceStatus, Stats, Status, Waiter,
+};
 
-use crate::values::{Value, record};
+pub type Value<'py> = PyResult<Bound<'py, PyAny>>;
+
+/// An instance of a class in `watchlock._records`, from `field: value` pairs.
+macro_rules! record {
+    ($py:expr, $class:literal, { $($field:ident: $value:expr),* $(,)? }) => {
+        instance($py, $class, [$((stringify!($field), $value.into_bound_py_any($py)?)),*].into_py_dict($py)?)
+    };
+}
+
+fn instance<'py>(py: Python<'py>, class: &str, fields: Bound<'py, PyDict>) -> Value<'py> {
+    py.import("watchlock._records")?.call_method(class, (), Some(&fields))
+}
 
 pub fn status(py: Python<'_>, status: Status) -> Value<'_> {
     record!(py, "Status", {
@@ -54,6 +67,40 @@ pub fn holder(py: Python<'_>, holder: Holder) -> Value<'_> {
     record!(py, "Holder", { host: holder.host, pid: holder.pid, label: holder.label })
 }
 
+pub fn leader(py: Python<'_>, leader: Leader) -> Value<'_> {
+    record!(py, "Leader", { value: leader.value, token: leader.token, holder: holder(py, leader.holder)? })
+}
+
+pub fn stats(py: Python<'_>, stats: Stats) -> Value<'_> {
+    instance(py, "Stats", stats.entries().into_py_dict(py)?)
+}
+
+/// A warning is only its text, as it goes to the log and not to the hook.
+pub fn event(py: Python<'_>, event: Event) -> Value<'_> {
+    let (waited, held, reason, cause) = match &event {
+        Event::Warning(warning) => return warning.into_bound_py_any(py),
+        Event::Acquired { waited, .. } => (Some(*waited), None, None, None),
+        Event::GaveUp { waited, reason, .. } => (Some(*waited), None, Some(reason.as_str()), None),
+        Event::Released { held, .. } => (None, Some(*held), None, None),
+        Event::Lost { reason, .. } => (None, None, Some(reason.as_str()), None),
+        Event::RenewalFailed { cause, .. } | Event::Unstored { cause, .. } => (None, None, None, Some(cause)),
+        _ => (None, None, None, None),
+    };
+    let details = event.details();
+    let time = details.and_then(|details| details.time.duration_since(UNIX_EPOCH).ok());
+    record!(py, "Event", {
+        type: event.kind(),
+        name: event.name(),
+        waited: seconds(waited),
+        held: seconds(held),
+        reason: reason,
+        cause: cause,
+        token: details.and_then(|details| details.token),
+        label: details.and_then(|details| details.label.as_deref()),
+        time: time.unwrap_or_default().as_secs_f64(),
+    })
+}
+
 fn holder_status(py: Python<'_>, status: HolderStatus) -> Value<'_> {
     record!(py, "HolderStatus", {
         holder: status.holder.map(|process| holder(py, process)).transpose()?,
@@ -82,6 +129,6 @@ fn tuple<'py, T>(py: Python<'py>, items: Vec<T>, convert: fn(Python<'py>, T) -> 
     Ok(PyTuple::new(py, items?)?.into_any())
 }
 
-pub fn seconds(time: Option<Duration>) -> Option<f64> {
+fn seconds(time: Option<Duration>) -> Option<f64> {
     time.map(|time| time.as_secs_f64())
 }
