@@ -10,10 +10,8 @@ from ._errors import LockLost
 from ._loop import call_on
 from ._native import HoldState
 from ._options import OnLost
+from ._tasks import kept
 from ._workers import Workers, log
-
-# A loop keeps only weak references to its tasks.
-_running_callbacks: set[asyncio.Task[None]] = set()
 
 
 class LossEvent:
@@ -93,9 +91,7 @@ def relay_to_loop(on_lost: OnLost, workers: Workers) -> OnLost:
             log.exception("the on_lost callback raised")
 
     def start(loss: LockLost) -> None:
-        task = loop.create_task(call(loss))
-        _running_callbacks.add(task)
-        task.add_done_callback(_running_callbacks.discard)
+        kept(loop.create_task(call(loss)))
 
     def relay(loss: LockLost) -> None:
         if not call_on(loop, start, loss):

@@ -164,13 +164,9 @@ class Lock(BaseLock[Hold]):
 
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
         """Makes each call of `function` a scope of this lock."""
-        _check_decorated(function)
+        check_function("the decorated function", function)
         refuse_template(self._spec.names, function)
         return _decorated(function, lambda *_, **__: self)
-
-
-def _check_decorated(function: object) -> None:
-    check_function("the decorated function", function)
 
 
 def _decorated(function: Callable[P, T], lock_for: Callable[..., Lock]) -> Callable[P, T]:
@@ -262,7 +258,7 @@ class Client(BaseClient[Lock]):
         With a type such as a dataclass or a pydantic model as `result`, or with a `Codec`, every
         caller gets a value of that type.
         """
-        return (self.once_detailed(key, fn, result=result, **options)).value
+        return self.once_detailed(key, fn, result=result, **options).value
 
     @overload
     def once_detailed(
@@ -317,7 +313,7 @@ class Client(BaseClient[Lock]):
         """
 
         def decorate(function: Callable[P, T]) -> Callable[P, T]:
-            _check_decorated(function)
+            check_function("the decorated function", function)
             return _decorated(function, self._locks_by_call(name, function, options))
 
         return decorate

@@ -14,9 +14,10 @@ from . import _blocking, aio
 from ._http.answer import Answer
 from ._http.head import Head, head_of_environ, head_of_scope
 from ._http.policy import Fingerprint, Policy
-from ._http.run import Run, Stream, astream, kept
+from ._http.run import Run, Stream, astream
 from ._native import Rules
 from ._options import IdempotencyOptions
+from ._tasks import kept
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -112,17 +113,11 @@ def _body_of(request: HttpRequest, head: Head) -> bytes | None:
 
 def _handle(run: Run, request: Any, get_response: GetResponse) -> Any:
     """Django has turned a view's exception into a response, unless it is set to propagate."""
-    try:
+    with run.handling():
         request.watchlock_hold = run.hold
         if _record(run, response := get_response(request)):
             run.end()
         return response
-    except Exception:
-        run.end(has_failed=True)
-        raise
-    except BaseException:
-        run.cancel()
-        raise
 
 
 async def _ahandle(run: Run, request: Any, get_response: GetResponse) -> Any:

@@ -94,13 +94,7 @@ class IdempotencyMiddleware:
 
             return write
 
-        try:
+        with run.handling():
             environ["watchlock.hold"] = run.hold
             body = self.app(environ, start)
             return Stream(run, body, getattr(body, "close", lambda: None))
-        except Exception:
-            run.end(has_failed=True)
-            raise
-        except BaseException:
-            run.cancel()
-            raise

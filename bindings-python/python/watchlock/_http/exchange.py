@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
 from .._native import Rules
+from .._tasks import kept
 from .answer import Answer
 from .head import Head, head_of_scope
 from .policy import Policy
-from .run import Run, kept
+from .run import Run
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]

@@ -3,23 +3,14 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
-from typing import Any
 
 from .._errors import WatchlockError
 from .._hold import BaseHold
 from .._native import Command, Rules
 from .._options import Store
+from .._tasks import kept
 from .._workers import log
 from .answer import WITHOUT_BODY, Headers
-
-# A loop keeps only weak references to its tasks.
-_tasks: set[asyncio.Task[Any]] = set()
-
-
-def kept(task: asyncio.Task[Any]) -> asyncio.Task[Any]:
-    _tasks.add(task)
-    task.add_done_callback(_tasks.discard)
-    return task
 
 
 class Run:
@@ -68,6 +59,18 @@ class Run:
         self.is_over = True
         self.hold._state.release_in_background()
         self.hold._end_span("failed")
+
+    @contextlib.contextmanager
+    def handling(self) -> Iterator[None]:
+        """Goes around a blocking handler: its error is stored, and an interruption is a crash."""
+        try:
+            yield
+        except Exception:
+            self.end(has_failed=True)
+            raise
+        except BaseException:
+            self.cancel()
+            raise
 
     def __del__(self) -> None:
         """Other middleware may drop a streamed response without reading or closing it."""
