@@ -2,15 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use redis::InfoDict;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, InfoDict, RedisResult};
 use serde_json::{Value, json};
 use watchlock::{Cause, Client, Error, Lock};
 use watchlock_runtime::core::router::{Arrangement, is_too_old};
 use watchlock_runtime::{Primary, Survey};
 
 use crate::exit::{self, Stop};
-use crate::{servers, show};
+use crate::show;
 
+const TIMEOUT: Duration = Duration::from_secs(5);
 const SLOW_ROUND_TRIP: Duration = Duration::from_millis(50);
 /// A waiter that hears no message asks again a second after it joined the queue.
 const SLOW_HAND_OFF: Duration = Duration::from_millis(400);
@@ -37,6 +39,10 @@ impl Finding {
         Self { check, server: None, level: Level::Ok, seen: seen.into(), advice: None }
     }
 
+    fn flagged(check: &'static str, seen: impl ToString, level: Level, advice: &'static str) -> Self {
+        Self { check, server: None, level, seen: seen.to_string(), advice: Some(advice) }
+    }
+
     fn flag_if(self, is_flagged: bool, level: Level, advice: &'static str) -> Self {
         if is_flagged { Self { level, advice: Some(advice), ..self } } else { self }
     }
@@ -53,14 +59,14 @@ impl Finding {
 pub async fn examine(client: &Client, json: bool) -> Result<u8, Stop> {
     let findings = findings(client).await.unwrap_or_else(|error| {
         let advice = "check the URL, the password and that the server can be reached from here";
-        vec![Finding::ok("connection", error.to_string()).flag_if(true, Level::Fail, advice)]
+        vec![Finding::flagged("connection", error, Level::Fail, advice)]
     });
     if json {
         let entries = findings.iter().map(|finding| {
             let Finding { check, server, seen, advice, .. } = finding;
             json!({ "check": check, "server": server, "level": finding.level_name(), "seen": seen, "advice": advice })
         });
-        show::print(entries.collect::<Value>())?;
+        show::print_json(&entries.collect::<Value>())?;
     } else {
         print_findings(&findings)?;
     }
@@ -98,7 +104,7 @@ async fn findings(client: &Client) -> Result<Vec<Finding>, Error> {
     for primary in &primaries {
         let own = examine_server(primary).await.unwrap_or_else(|error| {
             let advice = "the names on this primary cannot be locked until it is reachable from here";
-            vec![Finding::ok("connection", error.to_string()).flag_if(true, Level::Fail, advice)]
+            vec![Finding::flagged("connection", error, Level::Fail, advice)]
         });
         findings.extend(
             own.into_iter().map(|finding| Finding { server: Some(primary.address.to_string()), ..finding }),
@@ -112,23 +118,32 @@ async fn rights(client: &Client) -> Finding {
     let name = format!("watchlock:doctor:{}", std::process::id());
     let trial = async {
         for lock in [client.lock(&name), client.rw_lock(&name).write(), client.semaphore(&name, 1)] {
-            lock.wait(servers::PATIENCE).try_run(async |hold| hold.reenter().await?.release().await).await?;
+            lock.wait(TIMEOUT).try_run(async |hold| hold.reenter().await?.release().await).await?;
         }
         client.lock(&name).status().await
     };
     match trial.await {
         Ok(_) => Finding::ok("rights", "took and released a lock, a read/write lock and a semaphore"),
-        Err(error) if error.unavailable_cause() == Some(Cause::Replication) => Finding::ok(
-            "rights",
-            error.to_string(),
-        )
-        .flag_if(true, Level::Fail, "repair or detach the replica that lags"),
-        Err(error) => Finding::ok("rights", error.to_string()).flag_if(true, Level::Fail, SEE_ACL),
+        Err(error) if error.unavailable_cause() == Some(Cause::Replication) => {
+            Finding::flagged("rights", error, Level::Fail, "repair or detach the replica that lags")
+        }
+        Err(error) => Finding::flagged("rights", error, Level::Fail, SEE_ACL),
     }
 }
 
-async fn examine_server(primary: &Primary) -> redis::RedisResult<Vec<Finding>> {
-    let mut connection = servers::connect(primary).await?;
+/// A plain connection, for the commands that a client never sends.
+async fn connect(primary: &Primary) -> RedisResult<MultiplexedConnection> {
+    let config = AsyncConnectionConfig::new().set_response_timeout(Some(TIMEOUT));
+    let settings = primary.settings();
+    let open =
+        async { MultiplexedConnection::new_with_config(&settings, primary.dial().await?, config).await };
+    let (connection, reader) = tokio::time::timeout(TIMEOUT, open).await.map_err(std::io::Error::from)??;
+    tokio::spawn(reader);
+    Ok(connection)
+}
+
+async fn examine_server(primary: &Primary) -> RedisResult<Vec<Finding>> {
+    let mut connection = connect(primary).await?;
     let mut times = Vec::new();
     for _ in 0..9 {
         let started = Instant::now();
@@ -150,8 +165,9 @@ async fn examine_server(primary: &Primary) -> redis::RedisResult<Vec<Finding>> {
     let field = |name| info.as_ref().and_then(|info| info.get::<String>(name));
     let check = |check, name, judge: &dyn Fn(&str) -> Finding| {
         let unknown = || {
-            Finding::ok(check, "unknown: INFO does not say").flag_if(
-                true,
+            Finding::flagged(
+                check,
+                "unknown: INFO does not say",
                 Level::Warn,
                 "look it up with your provider",
             )
@@ -200,7 +216,7 @@ fn version(redis: &str, valkey: Option<String>) -> Finding {
 /// Passes a lock to a waiter for real. A slow hand-off is tried again, since this machine may only have been busy.
 async fn hand_off(client: &Client) -> Finding {
     let name = format!("watchlock:doctor:{}", std::process::id());
-    let lock = client.lock(name).wait(servers::PATIENCE);
+    let lock = client.lock(name).wait(TIMEOUT);
     let mut problem = String::new();
     for _ in 0..3 {
         match time_hand_off(&lock).await {
@@ -213,7 +229,7 @@ async fn hand_off(client: &Client) -> Finding {
     }
     let advice =
         "waiters notice a free lock up to 1 s late; allow the channels that docs/guides/deployment.md lists";
-    Finding::ok("pub/sub", problem).flag_if(true, Level::Warn, advice)
+    Finding::flagged("pub/sub", problem, Level::Warn, advice)
 }
 
 async fn time_hand_off(lock: &Lock) -> Result<Duration, Error> {

@@ -51,12 +51,6 @@ impl From<Error> for Stop {
     }
 }
 
-impl From<redis::RedisError> for Stop {
-    fn from(error: redis::RedisError) -> Self {
-        Self::new(UNAVAILABLE, format!("Redis is unavailable: {error}"))
-    }
-}
-
 impl From<std::io::Error> for Stop {
     fn from(error: std::io::Error) -> Self {
         match error.kind() {

@@ -8,7 +8,6 @@ mod exit;
 mod inspect;
 mod nesting;
 mod run;
-mod servers;
 mod show;
 mod table;
 
