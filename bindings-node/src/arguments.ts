@@ -29,7 +29,7 @@ export const duration: Check<number> = (name, value) =>
     ? Math.min(value, UNLIMITED_MS)
     : refuse(name, value, "a number of milliseconds, zero or more");
 
-export const durationOrNever: Check<number> = (name, value) => duration(name, value ?? Infinity);
+const durationOrNever: Check<number> = (name, value) => duration(name, value ?? Infinity);
 
 export const wholeNumber =
   (most: number): Check<number> =>

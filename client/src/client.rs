@@ -3,6 +3,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use watchlock_core::{ClientOptions, Command, DEFAULT_GRACE, Kind, LockSpec, OnceOptions, Outcome};
+use watchlock_runtime::{DEFAULT_CREDENTIALS_REFRESH, Host};
 
 use crate::call::{Call, unexpected};
 use crate::hold::Scope;
@@ -11,7 +12,6 @@ use crate::{
     Credentials, Election, Error, Event, ForceOptions, Hold, Listing, Lock, NoRetry, Once, OnceStatus,
     RwLock, Stats,
 };
-use watchlock_runtime::{DEFAULT_CREDENTIALS_REFRESH, Host};
 
 /// A connection to Redis and a watchdog. Clones share both, so make one for the process.
 ///

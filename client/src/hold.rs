@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use watchlock_core::{Command, Context, Ending, Held, Id, LockSpec, LossReason, Outcome};
+use watchlock_runtime::{Host, Mailbox, Nobody};
 
 use crate::Error;
 use crate::call::{Call, Slot, unexpected};
 use crate::spans::{HoldSpan, WaitSpan};
-use watchlock_runtime::{Host, Mailbox, Nobody};
 
 tokio::task_local! {
     static SCOPES: Vec<Hold>;

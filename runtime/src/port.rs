@@ -189,11 +189,12 @@ impl Port {
 impl Drop for Port {
     fn drop(&mut self) {
         // In a forked child the sockets are the parent's too, and must not be shut down.
-        if let Some(caller) = self.caller.filter(|_| !self.host.is_inherited()) {
+        if self.host.is_inherited() {
+            return;
+        }
+        if let Some(caller) = self.caller {
             self.host.shared().with_engine(|engine| driver::drop_caller(engine, caller));
         }
-        if !self.host.is_inherited() {
-            self.send_deferred();
-        }
+        self.send_deferred();
     }
 }
