@@ -32,7 +32,8 @@ import Redis from "ioredis";
 import {{ createClient }} from "redis";
 import {{ Client }} from "watchlock";
 const url = "{EXAMPLE_URL}/2";
-for (const theirs of [new Redis(url, {{ keyPrefix: "app:" }}), await createClient({{ url }}).connect()]) {{
+const ioredis = new Redis(url, {{ keyPrefix: "app:" }});
+for (const theirs of [ioredis, await createClient({{ url }}).connect()]) {{
   await Client.from(theirs).lock("job").run(async (hold) => {{
     assert.equal(await theirs.exists("job"), 1);
     console.log(hold.token);
@@ -113,7 +114,7 @@ def test_beside_old_redis_clients(folder, install):
 
 
 def test_a_release_packs_the_addons_that_it_is_given(folder):
-    """Any program stands in for an addon here, since one that was built afresh would differ from it."""
+    """Any program stands in for an addon, since one that was built afresh would differ from it."""
     addon = folder.path / "addons/watchlock.linux-x64-gnu.node"
     addon.parent.mkdir()
     shutil.copy("/bin/sh", addon)
@@ -123,7 +124,8 @@ def test_a_release_packs_the_addons_that_it_is_given(folder):
     assert "newer than 2.2" in folder.run(f"! {pack} 2.2 packed 2>&1")
     assert not list(folder.path.glob("packed/*"))
     folder.run(f"{pack} 2.99 packed && tar xzf packed/*.tgz")
-    assert (folder.path / "package/bindings-node/addons" / addon.name).read_bytes() == addon.read_bytes()
+    packed = folder.path / "package/bindings-node/addons" / addon.name
+    assert packed.read_bytes() == addon.read_bytes()
     assert (folder.path / "package/bindings-node/dist/index.js").exists()
 
 
