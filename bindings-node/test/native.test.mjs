@@ -158,12 +158,9 @@ test("calls of every primitive that share a script each get their own outcome", 
   assert.equal(new Set(permits.map((hold) => hold.token)).size, 7);
   const { holders } = await client.semaphore("s", 7).status();
   assert.equal(new Set(holders.map(({ holder }) => holder.label)).size, 7);
-  const sides = await together((n) =>
-    client
-      .rwLock(`rw${n >> 1}`)
-      [n % 2 ? "read" : "write"]()
-      .tryAcquire(),
-  );
+  const side = (n) => (n % 2 ? "read" : "write");
+  const lockOf = (n) => client.rwLock(`rw${n >> 1}`)[side(n)]();
+  const sides = await together((n) => lockOf(n).tryAcquire());
   assert.equal(sides.filter(Boolean).length, numbers.length / 2);
   await Promise.all([...permits, ...sides].map((hold) => hold?.release()));
   assert.deepEqual((await client.list()).locks, []);
