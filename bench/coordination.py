@@ -1,6 +1,5 @@
 """Times tickets, elections and prompt loss through the blocking Python API, on loopback."""
 
-import argparse
 import queue
 import resource
 import threading
@@ -14,10 +13,13 @@ from harness import RedisServer
 
 Rows = Iterator[tuple[str, float]]
 
+#: A client tracks no more keys than this, so further holds add nothing to the cost of tracking.
+MOST_TRACKED = 100_000
+
 
 def per_second(step: Callable[[], object]) -> float:
     count, started = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - started) < 2:
+    while (elapsed := time.perf_counter() - started) < 1:
         step()
         count += 1
     return count / elapsed
@@ -48,7 +50,7 @@ def losses(server: RedisServer) -> Rows:
     ]
     for label, age, remove in ways:
         times = []
-        for _ in range(7):
+        for _ in range(5):
             with watchlock.Client(server.url) as client:
                 hold = client.lock("held").acquire()
                 lost = hold.lost
@@ -94,7 +96,7 @@ def hand_overs(server: RedisServer) -> Rows:
 
 
 def long_holds(count: int, is_tracked: bool) -> Rows:
-    """One renewal period, twice over. Tracking is turned off by taking `CLIENT` from the user."""
+    """One renewal period. Tracking is turned off by taking `CLIENT` from the user."""
 
     def usage() -> tuple[float, float]:
         own, redis = resource.getrusage(resource.RUSAGE_SELF), server.admin.info("cpu")
@@ -110,10 +112,11 @@ def long_holds(count: int, is_tracked: bool) -> Rows:
 
         with ThreadPoolExecutor(4) as threads:
             holds = [hold for part in threads.map(take, range(4)) for hold in part]
-        time.sleep(3)
+        # The first renewal of each is not typical.
+        time.sleep(10)
         before = usage()
-        time.sleep(20)
-        own, redis = ((now - then) * 5 for now, then in zip(usage(), before, strict=True))
+        time.sleep(10)
+        own, redis = ((now - then) * 10 for now, then in zip(usage(), before, strict=True))
         label = f"{count:,} long holds, tracking {'on' if is_tracked else 'refused'}"
         yield f"{label}: client CPU, % of a core", own
         yield f"{label}: Redis CPU, % of a core", redis
@@ -122,18 +125,10 @@ def long_holds(count: int, is_tracked: bool) -> Rows:
         client.close(grace=0)
 
 
-def measure(holds: int) -> Rows:
+def measure() -> Rows:
     with RedisServer() as server:
         yield from rates(server)
         yield from losses(server)
         yield from hand_overs(server)
     for is_tracked in (False, True):
-        yield from long_holds(holds, is_tracked)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--holds", type=int, default=1_000_000, help="default: %(default)s")
-    print("| Measure | watchlock |\n|---|--:|")
-    for label, value in measure(parser.parse_args().holds):
-        print(f"| {label} | {float(f'{value:.3g}'):,.10g} |", flush=True)
+        yield from long_holds(MOST_TRACKED, is_tracked)

@@ -5,8 +5,9 @@ import platform
 import re
 import subprocess
 from collections.abc import Callable
+from operator import truediv
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 import matplotlib.pyplot as plt
 from subjects import ROOT, Subject
@@ -28,6 +29,8 @@ TITLES = {
     "scripts": "The same: scripts per grant, heartbeats aside",
     "heartbeats": "The same: heartbeats per grant",
     "held": "10,000 locks held with a 3 s timeout, one run each",
+    "coordination": "Tickets, elections and prompt loss, which the peers do not have",
+    "sizes": "Small and large inputs, and the command: milliseconds for each call",
     "scale": "Many locks held with a 9 s timeout, one run each",
 }
 # The table and column of each ratio, its heading, and the column that picks the peer, with how.
@@ -44,7 +47,8 @@ def number(value: float) -> str:
 
 
 def cell(samples: list[float]) -> str:
-    middle, spread = median(samples), (max(samples) - min(samples)) / 2
+    low, middle, high = quantiles(samples, method="inclusive") if samples[1:] else samples * 3
+    spread = (high - low) / 2
     return number(middle) + (f" ±{spread / middle:.0%}" if spread and middle else "")
 
 
@@ -89,7 +93,7 @@ def rates(tables: dict[str, Table]) -> str:
             for place, samples in table[ours].items():
                 others = [table[s][place] for s in peers if place in table[s] and not s.is_floor]
                 if others:
-                    row[place] = f"{median(samples) / max(map(median, others)):.2f}x"
+                    row[place] = f"{median(map(truediv, samples, max(others, key=median))):.2f}x"
             rows.append(row)
     return markdown(rows)
 

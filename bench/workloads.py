@@ -8,13 +8,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+import coordination
 import crowds
+import sizes
 from places import Place, place_called
 from subjects import FORMS, Subject, Worker
 from tqdm import tqdm
 
 from harness import RedisServer
 
+#: A machine's speed drifts within seconds, so rates are taken in many short turns.
+TURNS_PER_ROUND = 5
 KEY_PATTERNS = {"redis-semaphore": "mutex:held:*"}
 
 
@@ -54,7 +58,7 @@ def start(stack: ExitStack, subject: Subject, place: Place, count: int) -> list[
 
 
 def rate(worker: Worker, tasks: int) -> float:
-    count, micros = worker.ask("pairs", tasks, 400)
+    count, micros = worker.ask("pairs", tasks, 100)
     return count / micros * 1e6
 
 
@@ -64,7 +68,7 @@ def pairs(bench: Bench) -> None:
             subjects = [subject for subject in bench.subjects if place.suits(subject)]
             warming = tqdm(subjects, desc=f"warming up, {name}", leave=False)
             workers = {s: start(stack, s, place, 1)[0] for s in warming}
-            for subject in bench.turns(f"pairs, {name}", subjects):
+            for subject in bench.turns(f"pairs, {name}", subjects * TURNS_PER_ROUND):
                 for tasks in [1] if subject.is_floor else [1, 64]:
                     bench.record(f"pairs {tasks}", subject, {name: rate(workers[subject], tasks)})
 
@@ -75,7 +79,8 @@ def forms(bench: Bench) -> None:
             with ExitStack() as stack:
                 both = [start(stack, subject, place, 1)[0] for subject in (ours, other)]
                 row = Subject(ours.language, f"{ours.label}, beside {other.label}", "")
-                for tasks, column in [(1, "one at a time"), (64, "64 tasks")] * bench.rounds:
+                columns = [(1, "one at a time"), (64, "64 tasks")]
+                for tasks, column in columns * bench.rounds * TURNS_PER_ROUND:
                     own, others = (rate(worker, tasks) for worker in both)
                     bench.record("forms", row, {column: own, f"{column}, ratio": own / others})
 
@@ -207,7 +212,17 @@ def limits(bench: Bench) -> None:
         bench.record("limits", Subject("asyncio", what, ""), {"result": value})
 
 
+def coordinating(bench: Bench) -> None:
+    for what, value in coordination.measure():
+        bench.record("coordination", Subject("Python", what, ""), {"result": value})
+
+
+def sized(bench: Bench) -> None:
+    for what, value in sizes.measure():
+        bench.record("sizes", Subject("Python", what, ""), {"ms": value})
+
+
 WORKLOADS = {
     workload.__name__: workload
-    for workload in (pairs, forms, hot, distant, crowd, limits, held, scale)
+    for workload in (pairs, forms, hot, distant, crowd, limits, held, scale, coordinating, sized)
 }

@@ -1,18 +1,14 @@
 BENCH := .tools/bench
 
-.PHONY: bench bench-coordination bench-setup
+.PHONY: bench bench-setup
 
 bench: bench-setup
 	PYTHONPATH=tests $(BENCH)/venv/bin/python bench/run.py $(BENCH_ARGS)
-	$(if $(BENCH_ARGS),,$(BENCH_COORDINATION))
-
-BENCH_COORDINATION := PYTHONPATH=tests $(BENCH)/venv/bin/python bench/coordination.py
-bench-coordination: bench-setup
-	$(BENCH_COORDINATION) $(BENCH_ARGS)
 
 # The packages are measured as users get them.
 bench-setup: redis dist-wheel dist-npm $(BENCH)/venv/.installed $(BENCH)/java/Bench.class
 	cargo build --locked --release --package watchlock-bench --features peers
+	cargo build --locked --release --package watchlock-cli
 	$(BENCH)/venv/bin/pip install --quiet --force-reinstall --no-deps dist/*.whl
 	mkdir -p $(BENCH)/node && cp bench/node/* $(BENCH)/node
 	cd $(BENCH)/node && npm install --no-save --legacy-peer-deps --no-audit --no-fund $(CURDIR)/dist/watchlock-*.tgz
