@@ -135,7 +135,10 @@ impl<T: Transport> Engine<T> {
                         details,
                     );
                 }
-                Some(Error::lost(release.name.text(), LossReason::Removed))
+                // The release may have been so slow that the grant ran out first. A record outlives its run.
+                let (at, reason) = release.lapse;
+                let has_lapsed = at <= self.now && !release.stores_result();
+                Some(Error::lost(release.name.text(), if has_lapsed { reason } else { LossReason::Removed }))
             }
             OperationKind::Recount { owner, .. } => self.lose_removed(*owner),
             OperationKind::Extend { owner, .. } => self.lose_removed(*owner).or(Some(Error::released())),

@@ -155,3 +155,15 @@ fn a_collected_hold_stays_held_and_warns() {
     rig.sleep(100_000);
     assert_eq!((rig.has_key("a"), rig.warnings(A, "garbage-collected")), (true, 1));
 }
+
+#[test]
+fn a_lease_that_ends_while_its_release_is_on_the_way_is_not_called_removed() {
+    let mut rig = Rig::new();
+    let hold = rig.take(A, Kind::Lock, LockOptions { lease: ms(100), ..Default::default() });
+    rig.links[A] = Link::Stalled;
+    let release = rig.end(hold, watchlock_core::Ending::default());
+    rig.sleep(200);
+    rig.links[A] = Link::Up;
+    rig.sleep(0);
+    assert_eq!(rig.result(release).unwrap_err().loss_reason(), Some(LossReason::Lease));
+}

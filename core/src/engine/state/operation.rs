@@ -13,7 +13,8 @@ use crate::inspection::snapshot::Snapshot;
 use crate::options::{Access, Family};
 use crate::reply::{family_of, occupied_by, unreadable};
 use crate::{
-    ClientConfig, Ending, Error, Failure, ForceOptions, Id, Instant, Lane, Leader, Outcome, Reply, Request,
+    ClientConfig, Ending, Error, Failure, ForceOptions, Id, Instant, Lane, Leader, LossReason, Outcome,
+    Reply, Request,
 };
 
 /// Half the time for which Redis remembers a token unasked.
@@ -199,6 +200,8 @@ pub(crate) struct Release {
     pub since: Option<Instant>,
     /// The token that it was granted, if it was.
     pub token: Option<u64>,
+    /// When the grant would have run out, and why.
+    pub lapse: (Instant, LossReason),
     /// The end of `min_hold`.
     pub keep_until: Instant,
     pub ending: Ending,
@@ -217,6 +220,7 @@ impl Release {
             needs_tombstone,
             since: None,
             token: None,
+            lapse: (Instant::NEVER, LossReason::Removed),
             keep_until: Instant::default(),
             ending: Ending::Retryable,
             was_contended: false,
@@ -229,6 +233,7 @@ impl Release {
         let mut release = Self {
             ttl,
             was_contended,
+            lapse: (grant.valid_until(), grant.loss(Instant::NEVER).unwrap_or(LossReason::Removed)),
             since: Some(since),
             token: Some(grant.token),
             ..Self::undoing(grant.name, owner, grant.late_attempts > 0)
