@@ -37,7 +37,9 @@ def test_a_resent_release_succeeds_and_spares_the_next_holder(connect, proxy, na
 
 def test_a_resent_release_of_a_nested_hold_counts_once(connect, proxy, name):
     theirs = connect().lock(name)
-    outer = connect(proxy, command_timeout=0.3).lock(name).acquire()
+    client = connect(proxy, command_timeout=0.3)
+    outer = client.lock(name).acquire()
+    eventually(lambda: client.stats()["renewals"] == 1, what="the check after subscribing")
     inner = outer.reenter()
     eventually(lambda: theirs.status()["hold_count"] == 2)
     lost_reply = proxy.drop(reply("release", "renew"))

@@ -220,7 +220,7 @@ impl<T: Transport> Engine<T> {
             successor.inspect(|next| self.claim_behind_release(*next));
         } else {
             self.stop_if_unused(owner, LossReason::Released);
-            self.begin_operation(OperationKind::Recount { owner, entering: None }, call);
+            self.recount(owner, None, call);
         }
         self.pass_turn(owner);
     }

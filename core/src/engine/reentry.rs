@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::state::Engine;
 use super::state::hold::{Acquisition, Hold, Step};
-use super::state::ids::{OwnerId, known};
+use super::state::ids::{OperationId, OwnerId, known};
 use super::state::operation::OperationKind;
 use super::state::timers::Timer;
 use crate::keys::Target;
@@ -135,10 +135,19 @@ impl<T: Transport> Engine<T> {
         ))
     }
 
+    /// Records how many holds rest on a grant. A renewal that is out has the old count and may run later, so another
+    /// follows it.
+    pub(super) fn recount(&mut self, owner: OwnerId, entering: Option<Id>, call: Option<Id>) -> OperationId {
+        if let Some(grant) = self.grants.get_mut(&owner).filter(|grant| grant.retry.is_waiting()) {
+            grant.suspect(self.now);
+        }
+        self.begin_operation(OperationKind::Recount { owner, entering }, call)
+    }
+
     pub(super) fn enter_grant(&mut self, id: Id, owner: OwnerId) {
         known!(self.holds.get_mut(&id)).grants.push(owner);
         known!(self.grants.get_mut(&owner)).holds.push(id);
-        let operation = self.begin_operation(OperationKind::Recount { owner, entering: Some(id) }, None);
+        let operation = self.recount(owner, Some(id), None);
         self.set_step(id, Step::Recording(operation));
     }
 

@@ -146,3 +146,18 @@ fn a_wait_for_more_permits_inside_a_scope_is_cut_short() {
         assert_eq!(rig.code(inner), "BUSY");
     }
 }
+
+#[test]
+fn a_renewal_that_a_nested_release_overtakes_does_not_leave_its_count() {
+    let mut rig = Rig::new();
+    let outer = rig.scope(A, Lock, 1, &[]);
+    let inner = rig.scope(A, Lock, 1, &[outer]);
+    rig.sleep(9_500);
+    rig.links[A] = Link::Stalled;
+    rig.sleep(900);
+    rig.end(inner, watchlock_core::Ending::default());
+    rig.reverse_requests(A);
+    rig.links[A] = Link::Up;
+    rig.sleep(0);
+    assert_eq!(rig.status().hold_count, 1);
+}

@@ -320,6 +320,11 @@ impl Rig {
         *status
     }
 
+    /// Makes the requests that a stalled client has sent arrive in the opposite order.
+    pub fn reverse_requests(&mut self, client: usize) {
+        self.engines[client].transport().requests.reverse();
+    }
+
     pub fn unstored(&mut self, client: usize) -> usize {
         let events = self.engines[client].transport().events.iter();
         events.filter(|event| matches!(event, Event::Unstored { .. })).count()
