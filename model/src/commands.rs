@@ -62,15 +62,18 @@ pub(crate) fn keys_of<'a>(command: &'a [&'a str]) -> &'a [&'a str] {
     }
 }
 
-/// Whether a command that gave this reply goes to the replicas. One that found nothing to change does not.
+const WRITES: [&str; 4] = ["SET", "HSET", "HINCRBY", "ZADD"];
+const WRITES_THAT_MAY_DO_NOTHING: [&str; 6] =
+    ["DEL", "PEXPIRE", "HSETNX", "HDEL", "ZREM", "ZREMRANGEBYSCORE"];
+
+/// Whether a replica would refuse a command, as it does even one that finds nothing to change.
+pub(crate) fn is_write(command: &[&str]) -> bool {
+    command.first().is_some_and(|name| WRITES.contains(name) || WRITES_THAT_MAY_DO_NOTHING.contains(name))
+}
+
+/// Whether a write that gave this reply goes to the replicas. One that found nothing to change does not.
 pub(crate) fn is_replicated(command: &[&str], reply: &Value) -> bool {
-    match command.first() {
-        Some(&("SET" | "HSET" | "HINCRBY" | "ZADD")) => true,
-        Some(&("DEL" | "PEXPIRE" | "HSETNX" | "HDEL" | "ZREM" | "ZREMRANGEBYSCORE")) => {
-            *reply != Value::Integer(0)
-        }
-        _ => false,
-    }
+    *reply != Value::Integer(0) || command.first().is_some_and(|name| WRITES.contains(name))
 }
 
 fn set(keyspace: &mut Keyspace, key: &str, value: &str, options: &[&str]) -> Reply {

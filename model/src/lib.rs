@@ -137,6 +137,11 @@ impl Server {
         self.rules.has_written
     }
 
+    /// Whether the last script ran a command that a replica would have refused.
+    pub fn last_script_tried_to_write(&self) -> bool {
+        self.rules.has_tried_to_write
+    }
+
     /// Empties the script cache.
     pub fn flush_scripts(&mut self) {
         self.scripts.clear();

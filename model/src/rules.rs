@@ -12,6 +12,7 @@ pub(crate) struct Rules {
     pub cut_after: Option<usize>,
     pub commands_run: usize,
     pub has_written: bool,
+    pub has_tried_to_write: bool,
     /// The running script's keys, kept only where they are enforced.
     declared: Vec<String>,
 }
@@ -22,7 +23,7 @@ impl Rules {
     }
 
     pub fn begin_script(&mut self, keyspace: &mut Keyspace, keys: &[&str]) -> Result<(), String> {
-        (self.commands_run, self.has_written) = (0, false);
+        (self.commands_run, self.has_written, self.has_tried_to_write) = (0, false, false);
         if self.is_dragonfly {
             self.declared = keys.iter().map(|&key| key.into()).collect();
         }
@@ -54,7 +55,10 @@ impl Rules {
             }
         }
         let reply = commands::run(keyspace, command)?;
-        self.has_written |= commands::is_replicated(command, &reply);
+        if commands::is_write(command) {
+            self.has_tried_to_write = true;
+            self.has_written |= commands::is_replicated(command, &reply);
+        }
         Ok(reply)
     }
 }

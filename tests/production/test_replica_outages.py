@@ -4,7 +4,7 @@ import pytest
 
 from harness import eventually
 
-from .support import hand_over, hold_and_wait, stay_held
+from .support import hand_over, hold_and_wait, stay_held, version
 from .topologies import slow_full_sync, wait_for_replica
 
 pytestmark = pytest.mark.every_build
@@ -38,6 +38,8 @@ def test_holds_and_once_outlive_an_absence_longer_than_the_lease(connect, topolo
 
 def test_grants_go_on_while_the_replica_loads_a_full_sync(connect, topology, name):
     primary = topology.primary_of(name)
+    if version(primary) < (7,):
+        pytest.skip("Redis 6.2 has no setting that makes it answer between the keys that it loads")
     replica, clients = topology.replica_of(primary), connect(topology)
 
     def acquire(clients, stem):

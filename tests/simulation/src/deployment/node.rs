@@ -280,7 +280,7 @@ impl World<'_> {
         let server = copy.as_mut().unwrap_or(&mut node.data.server);
         let result = server.eval(clock, script.sha1(), request.key_count(), request.words());
         let (has_written, messages) = (server.last_script_wrote(), server.take_messages());
-        if has_written && copy.is_some() {
+        if copy.is_some_and(|replica| replica.last_script_tried_to_write()) {
             return Err("READONLY You can't write against a read only replica.".into());
         }
         self.tally.count("router: scripts sent");
