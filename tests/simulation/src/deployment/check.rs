@@ -4,6 +4,7 @@ use watchlock_core::{Error, Kind, LossReason, Outcome, Request, slot_of};
 use watchlock_model::{Reply, SlotState, Value};
 
 use super::jobs::{Job, PERMITS, Primitive, State};
+use super::plan::Layout;
 use super::{Event, SECOND, World};
 use crate::{Checked, Time};
 
@@ -88,7 +89,12 @@ impl World<'_> {
 
     pub(super) fn check_loss(&mut self, job: usize, error: &Error) -> Checked {
         self.tally.count("router: holds lost");
-        let may_be_lost = !self.plan.is_routine && error.loss_reason() == Some(LossReason::Expired);
+        // A client that has been shown no replica does not ask where each connection leads, and so may believe a former
+        // primary that still takes writes.
+        let is_unaware =
+            self.plan.layout == Layout::Address && !self.clients[self.jobs[job].client].has_seen_replica;
+        let may_be_lost =
+            !self.plan.is_routine && (is_unaware || error.loss_reason() == Some(LossReason::Expired));
         require_of!(self, self.jobs[job].name, may_be_lost, LiveHolderKeepsIt, "job {job}: {error}");
         Ok(())
     }
