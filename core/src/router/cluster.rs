@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::config::Discovery;
-use super::discovery::OPINION_REFRESH;
+use super::discovery::{NODES_ASKED, OPINION_REFRESH};
 use super::driver::{Address, Driver, Role, Value};
 use super::state::Router;
 use super::topology::{ServerId, Slots, Topology, View};
@@ -42,15 +42,22 @@ struct Node<'a> {
     is_suspect: bool,
     /// When it last answered a ping, in ms on the clock of the node that was asked.
     pong: u64,
+    epoch: u64,
 }
 
 impl<'a> Node<'a> {
     fn parse(line: &'a str) -> Option<Self> {
         let words: Vec<_> = line.split(' ').take(8).collect();
-        let [id, _, flags, _, _, pong, _, link] = words[..] else { return None };
+        let [id, _, flags, _, _, pong, epoch, link] = words[..] else { return None };
         let has_flag = |flag| flags.split(',').any(|each| each == flag);
         let is_suspect = has_flag("fail") || has_flag("fail?") || link == "disconnected";
-        Some(Self { id, is_myself: has_flag("myself"), is_suspect, pong: pong.parse().ok()? })
+        Some(Self {
+            id,
+            is_myself: has_flag("myself"),
+            is_suspect,
+            pong: pong.parse().ok()?,
+            epoch: epoch.parse().ok()?,
+        })
     }
 }
 
@@ -91,7 +98,7 @@ impl<D: Driver> Router<D> {
         self.on_no_opinion(server, failure);
     }
 
-    fn on_slot_map(&mut self, server: ServerId, asked_at: Instant, slots: Slots, answers: &[Value]) {
+    fn on_slot_map(&mut self, server: ServerId, asked_at: Instant, mut slots: Slots, answers: &[Value]) {
         let lines = answers.get(1).and_then(Value::text).unwrap_or_default().lines();
         let nodes: Vec<_> = lines.filter_map(Node::parse).collect();
         let is_trusted = |id: &&String| !nodes.iter().any(|node| node.is_suspect && node.id == *id);
@@ -106,8 +113,12 @@ impl<D: Driver> Router<D> {
             asked_at,
             View::Cluster { primaries: slots.primaries.clone(), trusted, contacts },
         );
-        // A node that is cut off goes on naming the old primaries, so the more common map wins.
-        if self.support_for(&slots.primaries) >= self.support_for(self.topology.primaries()) {
+        // A node that is cut off goes on naming the old primaries, so the more common map wins. One from before the
+        // last failover needs most of the nodes that are asked, as it has after the Cluster was set up anew.
+        slots.epoch = nodes.iter().map(|node| node.epoch).max().unwrap_or(0);
+        let is_older = matches!(&self.topology, Topology::Cluster(known) if slots.epoch < known.epoch);
+        let majority = if is_older { slots.primaries.len().min(NODES_ASKED) / 2 + 1 } else { 0 };
+        if self.support_for(&slots.primaries) >= self.support_for(self.topology.primaries()).max(majority) {
             self.adopt(Topology::Cluster(slots));
         }
         self.review_all_writes();

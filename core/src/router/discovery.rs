@@ -14,7 +14,7 @@ pub(super) const PAUSE: Duration = Duration::from_millis(50);
 /// An opinion that is in use is asked for again once it is this old. At twice that it is stale.
 pub(super) const OPINION_REFRESH: Duration = Duration::from_millis(500);
 /// How many Cluster nodes are asked at once, so that a silent one costs nothing.
-const NODES_ASKED: usize = 3;
+pub(super) const NODES_ASKED: usize = 3;
 
 /// How the servers are arranged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

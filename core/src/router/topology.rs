@@ -127,6 +127,8 @@ pub(super) struct Slots {
     /// The node id of each of `primaries`.
     pub node_ids: Vec<String>,
     pub nodes: Vec<ServerId>,
+    /// The highest configuration epoch that its source knew, which each failover raises. Zero if it would not say.
+    pub epoch: u64,
 }
 
 impl Slots {

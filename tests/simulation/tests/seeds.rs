@@ -58,3 +58,11 @@ fn runs_with_the_router_reach_the_rare_outcomes() {
         assert!(tally.0.contains_key(format!("router: {outcome}").as_str()), "{outcome}");
     }
 }
+
+#[test]
+fn rare_cases_in_the_routers_world_pass() {
+    // A stale node's slot map after a failover, and a moved address whose old connections stay silent.
+    for seed in [594_330, 745_750] {
+        assert_eq!(run(Layer::Router, seed, &mut Tally::default()), Ok(()), "seed {seed}");
+    }
+}

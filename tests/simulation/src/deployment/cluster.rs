@@ -30,11 +30,13 @@ pub struct View {
     primaries: [Host; 3],
     /// The shard that has the busy slot.
     busy_shard: usize,
+    /// Goes up with each change.
+    epoch: u64,
 }
 
 impl Default for View {
     fn default() -> Self {
-        Self { primaries: [0, 1, 2], busy_shard: 2 }
+        Self { primaries: [0, 1, 2], busy_shard: 2, epoch: 1 }
     }
 }
 
@@ -169,7 +171,7 @@ impl World<'_> {
             let link =
                 if self.now < self.network.down[primary].until { "disconnected\n" } else { "connected\n" };
             lines.extend([spell(primary, true), " ", spell(primary, false), ":6379@16379", myself, flags]);
-            lines.extend([&pong, " 1 ", link]);
+            lines.extend([&pong, " ", &view.epoch.to_string(), " ", link]);
             if !is_suspect && view.primaries.contains(&host) {
                 self.note_vote(client, host, primary);
             }
@@ -194,6 +196,7 @@ impl World<'_> {
     /// The node that has gained slots tells all that it can reach.
     pub(super) fn spread_by_gossip(&mut self, from: Host) {
         self.cluster.latest.primaries.copy_from_slice(&self.primaries);
+        self.cluster.latest.epoch += 1;
         self.nodes[from].view = self.cluster.latest;
         for node in 0..self.nodes.len() {
             let delay = self.latency() + self.random.span(100 * MS);
