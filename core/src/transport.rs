@@ -141,6 +141,8 @@ pub struct Request {
     /// Set if an earlier copy, sent at this time, got no reply. A connection that has said nothing since then
     /// should be replaced first.
     pub unanswered_since: Option<Instant>,
+    /// Set if the call that gives rise to it will not wait for its reply, and so may not read its own connections.
+    pub is_for_another_call: bool,
     /// Set if it may share a script with others like it.
     pub(crate) sharing: Option<&'static Sharing>,
     words: String,
@@ -157,6 +159,7 @@ impl Request {
             ack: None,
             repeat_for: Duration::ZERO,
             unanswered_since: None,
+            is_for_another_call: false,
             sharing: None,
             words: String::with_capacity(384),
             ends: SmallVec::new(),

@@ -94,7 +94,8 @@ impl<T: Transport> Engine<T> {
     /// Follows a release that will hand the lock to this attempt. Its claim travels right behind that, and saves
     /// waiting for the message. If the guess is wrong, the claim only keeps its place.
     pub(super) fn claim_behind_release(&mut self, owner: OwnerId) {
-        if self.attempts.get(&owner).is_some_and(Attempt::must_claim) {
+        if let Some(attempt) = self.attempts.get_mut(&owner).filter(|attempt| attempt.must_claim()) {
+            attempt.follows_release = true;
             self.wake_attempt(owner, Ask::Claim);
         }
     }

@@ -40,7 +40,8 @@ impl<D: Driver> Router<D> {
         for mut job in jobs.drain(..) {
             // A second copy goes by the watchdog, since the first may have been held up by its caller.
             let is_first = job.request.unanswered_since.take().is_none() && job.detours == 0;
-            let caller = caller.filter(|_| is_first && job.request.lane == Lane::Caller);
+            let is_own = job.request.lane == Lane::Caller && !job.request.is_for_another_call;
+            let caller = caller.filter(|_| is_first && is_own);
             self.route(job, caller);
         }
         if self.incoming.is_empty() {

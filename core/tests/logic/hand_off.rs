@@ -96,7 +96,14 @@ fn a_claim_travels_behind_the_release_of_the_same_client() {
     let (first, second, third, other) = (rig.lock(A), rig.lock(B), rig.lock(B), rig.lock(C));
     rig.release(first);
     assert!(rig.is_held(second));
-    rig.links[B] = Link::LosesMessages;
+    rig.links[B] = Link::Stalled;
     rig.release(second);
+    // The thread that releases may never read its own connections again.
+    assert_eq!(
+        rig.requests(B).iter().map(|each| each.is_for_another_call).collect::<Vec<_>>(),
+        [false, true]
+    );
+    rig.links[B] = Link::LosesMessages;
+    rig.sleep(0);
     assert_eq!((rig.is_held(third), rig.code(other)), (true, "pending"));
 }

@@ -320,6 +320,11 @@ impl Rig {
         *status
     }
 
+    /// The requests that a stalled client has sent.
+    pub fn requests(&mut self, client: usize) -> &[Request] {
+        &self.engines[client].transport().requests
+    }
+
     /// Makes the requests that a stalled client has sent arrive in the opposite order.
     pub fn reverse_requests(&mut self, client: usize) {
         self.engines[client].transport().requests.reverse();

@@ -37,6 +37,8 @@ pub(crate) struct Attempt {
     /// For a reader, the write grant on whose strength it may enter.
     pub writer: Option<OwnerId>,
     pub sighting: Option<Sighting>,
+    /// Its next request is sent by another call's release.
+    pub follows_release: bool,
     pub note: Option<Box<SentNote>>,
     deadline: Instant,
     /// Whether a refusal puts it in the queue.
@@ -123,6 +125,7 @@ impl Attempt {
             early_reply: None,
             writer,
             sighting: None,
+            follows_release: false,
             note: None,
             deadline: wait.deadline(),
             waits: wait.allows_waiting(now),
@@ -220,6 +223,7 @@ impl Attempt {
         // A waiter that may take a hand-off has to learn, even from a heartbeat, whether there are replicas.
         request.ack = requests.ack(spec.ttl).filter(|_| claims || self.hand_off != HandOffState::MustClaim);
         request.sharing = self.sharing();
+        request.is_for_another_call = std::mem::take(&mut self.follows_release);
         // A waiter has to be heard from before its place runs out.
         let longest = if self.is_queued() { self.heartbeat() } else { Duration::MAX };
         request.unanswered_since = self.retry.await_reply(sent, config, request.ack, longest);
