@@ -122,7 +122,9 @@ def long_holds(count: int, is_tracked: bool) -> Rows:
         yield f"{label}: Redis CPU, % of a core", redis
         yield f"{label}: Redis memory, MB", server.admin.info("memory")["used_memory"] / 1e6
         yield f"{label}: lost", sum(not hold.held for hold in holds)
-        client.close(grace=0)
+        for hold in holds:
+            hold.release()
+        client.close()
 
 
 def measure() -> Rows:
