@@ -38,6 +38,8 @@ impl Waker {
             if let Some((_, writer)) = self.0.pair.get() {
                 _ = (&*writer).write(&[0]);
             }
+            // The thread may run at once, and would only go back to sleep on the mutex.
+            drop(is_woken);
             self.0.woken.notify_one();
         }
     }

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::sync::Arc;
 
 use watchlock_core::router::{CallerId, ConnectionId};
-use watchlock_core::{Command, Id};
+use watchlock_core::{Command, Id, Notice, Outcome};
 
 use crate::driver::{self, Engine};
 use crate::host::Host;
@@ -155,6 +155,10 @@ impl Port {
     /// Takes all that has come. A hold begins here, so act on each notice at once, or cancel its call.
     pub fn collect(&mut self) -> Vec<Message> {
         let messages = self.take();
+        // The end of a release needs nothing of the engine, which another thread may have.
+        if let [Message::Notice(Notice::Finished(_, Ok(Outcome::Done)))] = messages[..] {
+            return messages;
+        }
         self.host.shared().with_engine(|engine| {
             let accepted = messages.into_iter().filter_map(|message| match message {
                 Message::Notice(notice) => engine.accept(notice).map(Message::Notice),
