@@ -39,7 +39,12 @@ impl<T: Transport> Engine<T> {
         let Some(name) = hold.next_name() else { return self.offer(id) };
         let acquisition = known!(hold.acquisition());
         let wait = acquisition.wait;
-        match self.reentry(hold, acquisition, name.target()) {
+        let reentry = self.reentry(hold, acquisition, name.target());
+        // A scope around it may have got this name since it was asked for early. That attempt must not pass for the next.
+        if !acquisition.early.is_empty() && !matches!(reentry, Reentry::No { .. }) {
+            self.undo_early(id);
+        }
+        match reentry {
             Reentry::Refused(error) => self.fail(id, error),
             _ if !self.is_admitted(id) => self.fail(id, Error::closed()),
             Reentry::Now(owner) => self.enter_grant(id, owner),

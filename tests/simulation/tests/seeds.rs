@@ -66,3 +66,8 @@ fn rare_cases_in_the_routers_world_pass() {
         assert_eq!(run(Layer::Router, seed, &mut Tally::default()), Ok(()), "seed {seed}");
     }
 }
+
+#[test]
+fn a_name_that_was_asked_for_early_and_is_then_re_entered_leaves_no_attempt() {
+    assert_eq!(run(Layer::Engine, 25_855, &mut Tally::default()), Ok(()));
+}

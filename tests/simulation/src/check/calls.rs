@@ -273,7 +273,7 @@ impl World<'_> {
             Ok(_) => {
                 was_held_to_the_end || is_once || (self.plan.theme == Theme::Election && client.is_closing)
             }
-            Err(Error::Unavailable(_)) => is_detached && is_late,
+            Err(Error::Unavailable(_)) => (is_detached || (is_once && client.is_closing)) && is_late,
             Err(Error::Closed(_)) => is_detached && client.is_closing,
             Err(Error::LockLost(..)) => !was_held_to_the_end || is_late || self.is_forgotten(job),
             Err(error) => matches!(error, Error::InvalidArgument(_)) && is_once,

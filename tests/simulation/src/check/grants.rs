@@ -19,7 +19,13 @@ impl World<'_> {
                 }
                 self.check_attempt(run)?;
             }
-            "detach" if run.reply == "released" => self.note_detached(run),
+            "detach" => {
+                // It also ends any place that a late acquire has given its owner.
+                self.ledger.waiters.retain(|waiter| waiter.owner != run.owner());
+                if run.reply == "released" {
+                    self.note_detached(run);
+                }
+            }
             "release" => self.check_release(run)?,
             "force" if run.reply == "released" => self.note_forced(run),
             "renew" => self.note_renewal(run),
