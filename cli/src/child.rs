@@ -21,9 +21,9 @@ pub use self::processes::is_ancestor;
 pub use self::signals::Interruptions;
 use crate::exit;
 
-const FIRST_LOOK: Duration = Duration::from_millis(10);
-/// The longest time between two looks at the job's processes. On Linux the last one's end brings a SIGCHLD anyway.
-const LOOK_EVERY: Duration = Duration::from_millis(if cfg!(target_os = "linux") { 1000 } else { 50 });
+const FIRST_SCAN: Duration = Duration::from_millis(10);
+/// The longest time between two scans of the job's processes. On Linux the last one's end brings a SIGCHLD anyway.
+const SCAN_EVERY: Duration = Duration::from_millis(if cfg!(target_os = "linux") { 1000 } else { 50 });
 /// A process that SIGKILL has not ended in this long is another user's, or stuck in the kernel.
 const KILL_FOR: Duration = Duration::from_secs(5);
 
@@ -32,7 +32,7 @@ pub struct Child {
     /// The command's exit status, once it has ended.
     status: Option<u8>,
     started: Instant,
-    next_look: Instant,
+    next_scan: Instant,
     processes: Processes,
     guard: Guard,
     signals: Interruptions,
@@ -51,7 +51,7 @@ impl Child {
         // A group's leader may not call `setsid`, so a shell leads this one until the command has joined it.
         let mut leader = shell("read line")?;
         let group = Pid::from_raw(leader.id().cast_signed());
-        guard.aim_at(&[processes::whole(group)]);
+        guard.set_targets(&[processes::group_target(group)]);
         let command = start(command, group);
         // It is killed, since a command that touches the terminal stops its whole group.
         _ = leader.kill();
@@ -60,8 +60,8 @@ impl Child {
         processes.follow(command, group);
         // Only now, so that the command inherits whatever `nohup` and the like have set to be ignored.
         signals.catch(&[SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP])?;
-        let (started, next_look) = (Instant::now(), Instant::now() + FIRST_LOOK);
-        Ok(Self { command, status: None, started, next_look, processes, guard, signals, terminal: None })
+        let (started, next_scan) = (Instant::now(), Instant::now() + FIRST_SCAN);
+        Ok(Self { command, status: None, started, next_scan, processes, guard, signals, terminal: None })
     }
 
     /// Passes signals on until the command ends, and gives its exit status. Safe to drop.
@@ -74,7 +74,7 @@ impl Child {
             match self.next_signal().await {
                 Some(Signal::SIGCHLD) => {}
                 Some(signal) => send(&self.processes.groups(), signal),
-                None => _ = self.look(),
+                None => _ = self.scan(),
             }
         }
     }
@@ -82,50 +82,50 @@ impl Child {
     /// Passes signals on until all that the command has left running has ended. Safe to drop.
     pub async fn wait_for_rest(&mut self) {
         self.take_terminal_back();
-        while !self.look().is_empty() {
+        while !self.scan().is_empty() {
             match self.next_signal().await {
                 Some(Signal::SIGCHLD) | None => {}
                 // A shell starts its background jobs with SIGINT ignored, so Ctrl-C would end none of them.
-                Some(Signal::SIGINT) => send(&self.look(), Signal::SIGTERM),
-                Some(signal) => send(&self.look(), signal),
+                Some(Signal::SIGINT) => send(&self.scan(), Signal::SIGTERM),
+                Some(signal) => send(&self.scan(), signal),
             }
         }
     }
 
     /// Lets what is left of the job run on.
     pub fn leave(mut self) {
-        self.guard.aim_at(&[]);
+        self.guard.set_targets(&[]);
     }
 
     /// Asks the whole job to end, and kills what is left of it after `grace`. Says whether all of it has ended.
     pub async fn stop(mut self, grace: Duration) -> bool {
-        let (mut left, asked) = (self.look(), Instant::now());
+        let (mut left, asked) = (self.scan(), Instant::now());
         send(&left, Signal::SIGTERM);
         send(&left, Signal::SIGCONT);
         while !left.is_empty() && asked.elapsed() < grace.saturating_add(KILL_FOR) {
-            // A process may have forked since the last look, so the killing is repeated.
+            // A process may have forked since the last scan, so the killing is repeated.
             if asked.elapsed() >= grace {
                 send(&left, Signal::SIGKILL);
             }
             tokio::time::sleep(Duration::from_millis(5)).await;
-            left = self.look();
+            left = self.scan();
         }
         left.is_empty()
     }
 
     /// Gives what is left of the job, as `kill` takes it, and tells the guard.
-    fn look(&mut self) -> Vec<Pid> {
+    fn scan(&mut self) -> Vec<Pid> {
         self.reap();
         let left = self.processes.left();
-        self.guard.aim_at(&left);
-        // Looks come sooner at first, while the job starts its processes.
-        self.next_look = Instant::now() + self.started.elapsed().clamp(FIRST_LOOK, LOOK_EVERY);
+        self.guard.set_targets(&left);
+        // Scans come sooner at first, while the job starts its processes.
+        self.next_scan = Instant::now() + self.started.elapsed().clamp(FIRST_SCAN, SCAN_EVERY);
         left
     }
 
-    /// Gives `None` when it is time for another look.
+    /// Gives `None` when it is time for another scan.
     async fn next_signal(&mut self) -> Option<Signal> {
-        let signal = tokio::time::timeout_at(self.next_look.into(), self.signals.next()).await.ok();
+        let signal = tokio::time::timeout_at(self.next_scan.into(), self.signals.next()).await.ok();
         // Suspending would stop the watchdog, and leave the job running without its lock.
         signal.filter(|signal| *signal != Signal::SIGTSTP)
     }
@@ -159,7 +159,7 @@ impl Child {
             self.terminal = Some(terminal);
         }
         if cause != Signal::SIGSTOP {
-            send(&[processes::whole(group)], Signal::SIGCONT);
+            send(&[processes::group_target(group)], Signal::SIGCONT);
         }
     }
 

@@ -58,7 +58,7 @@ async fn acquire(client: &Client, job: &Job) -> Result<(Hold, Option<Run>), Stop
     let acquired = tokio::select! {
         biased;
         acquired = lock.acquire() => acquired,
-        never = tell_of_wait(&lock) => match never {},
+        never = report_wait(&lock) => match never {},
     };
     match acquired {
         // A busy lock is the usual case for all but one host of a cron job, and worth no mail.
@@ -101,7 +101,7 @@ fn lock_for(client: &Client, job: &Job) -> Lock {
 }
 
 /// On a terminal, says who holds the lock, and again whenever that changes.
-async fn tell_of_wait(lock: &Lock) -> Infallible {
+async fn report_wait(lock: &Lock) -> Infallible {
     let mut told = String::new();
     while io::stderr().is_terminal() {
         tokio::time::sleep(Duration::from_millis(if told.is_empty() { 200 } else { 1000 })).await;

@@ -33,7 +33,7 @@ pub fn table<'a>(
     }
     for cycle in deadlocks {
         lines.push("\nDEADLOCK: these wait for each other in a cycle".into());
-        lines.extend(cycle.iter().map(link));
+        lines.extend(cycle.iter().map(deadlock_line));
     }
     lines.join("\n")
 }
@@ -76,7 +76,7 @@ fn waiter_lines(waiting: &[Waiter], count: usize) -> Vec<String> {
     shortened(lines, count)
 }
 
-fn link(waiter: &Waiter) -> String {
+fn deadlock_line(waiter: &Waiter) -> String {
     let holding = holds(waiter).map(|names| format!(" holds {names} and")).unwrap_or_default();
     let what = if waiter.kind.is_none() { "the once key " } else { "" };
     format!("  {}{holding} waits for {what}{:?}{}", caller(waiter), waiter.name, side(waiter))

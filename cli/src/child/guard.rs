@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 /// own children too.
 const SCRIPT: &str = r#"trap '' HUP INT TERM; left=; while read line; do left=$line; done; [ -z "$left" ] || kill -s KILL -- $left"#;
 
-/// Dropping it kills what it is aimed at.
+/// Dropping it kills its targets.
 pub struct Guard {
     shell: Child,
     targets: Vec<Pid>,
@@ -22,7 +22,7 @@ impl Guard {
     }
 
     /// Takes processes and, as negative numbers, groups.
-    pub fn aim_at(&mut self, targets: &[Pid]) {
+    pub fn set_targets(&mut self, targets: &[Pid]) {
         if let Some(pipe) = self.shell.stdin.as_mut().filter(|_| targets != self.targets) {
             let words: Vec<_> = targets.iter().map(Pid::to_string).collect();
             // If somebody has killed the guard, the job goes on without one.

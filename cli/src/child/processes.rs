@@ -38,8 +38,8 @@ impl Processes {
 
     /// The command's groups, as `kill` takes them. One that has been seen empty is never named again.
     pub fn groups(&mut self) -> Vec<Pid> {
-        self.groups.retain(|&group| Some(group) == self.command || exists(whole(group)));
-        self.groups.iter().copied().map(whole).collect()
+        self.groups.retain(|&group| Some(group) == self.command || exists(group_target(group)));
+        self.groups.iter().copied().map(group_target).collect()
     }
 
     /// All of the job, as `kill` takes it.
@@ -59,15 +59,16 @@ impl Processes {
 
         // A signal to a group also reaches a process that is just being forked, so groups are named where they can be.
         let mut targets: BTreeSet<_> = self.groups().into_iter().collect();
-        targets
-            .extend(job.iter().filter(|process| process.id == process.group).map(|leader| whole(leader.id)));
-        job.retain(|process| !targets.contains(&whole(process.group)));
+        targets.extend(
+            job.iter().filter(|process| process.id == process.group).map(|leader| group_target(leader.id)),
+        );
+        job.retain(|process| !targets.contains(&group_target(process.group)));
         targets.into_iter().chain(job.iter().map(|process| process.id)).collect()
     }
 }
 
 /// How `kill` names a whole group.
-pub fn whole(group: Pid) -> Pid {
+pub fn group_target(group: Pid) -> Pid {
     Pid::from_raw(-group.as_raw())
 }
 
