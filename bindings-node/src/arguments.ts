@@ -19,7 +19,7 @@ export function refuse(name: string, value: unknown, expected: string): never {
 }
 
 /** For where a string may be a misplaced password. */
-function refuseDiscreetly(name: string, value: unknown, expected: string): never {
+function refuseWithoutValue(name: string, value: unknown, expected: string): never {
   if (typeof value !== "string") refuse(name, value, expected);
   throw new InvalidArgument(`${name} (string) must be ${expected}`);
 }
@@ -51,7 +51,7 @@ export const flag: Check<boolean> = (name, value) =>
   typeof value === "boolean" ? value : refuse(name, value, "true or false");
 
 export const callback: Check<(...values: unknown[]) => unknown> = (name, value) =>
-  typeof value === "function" ? (value as () => unknown) : refuseDiscreetly(name, value, "a function");
+  typeof value === "function" ? (value as () => unknown) : refuseWithoutValue(name, value, "a function");
 
 export const abortSignal: Check<AbortSignal> = (name, value) =>
   value instanceof AbortSignal ? value : refuse(name, value, "an AbortSignal");
@@ -85,7 +85,7 @@ export function checkOptions<Checks extends Record<string, Check<unknown>>>(
 ): Checked<Checks> {
   if (options === undefined) return {};
   const isPlain = Object.prototype.toString.call(options) === "[object Object]";
-  if (!isPlain) refuseDiscreetly("options", options, "an object");
+  if (!isPlain) refuseWithoutValue("options", options, "an object");
 
   const checked: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(options as object)) {

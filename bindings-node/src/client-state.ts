@@ -1,7 +1,7 @@
 // Turns a driver's messages into settled promises, loss signals and events.
 
 import { onAbort } from "./abort";
-import { errorOf } from "./driver";
+import { checked, errorOf, fromCore, translated } from "./driver";
 import type { Driver, Failure, Granted, Message, Outcome } from "./driver";
 import { DropWatch } from "./dropped";
 import { FOREVER_MS, channel, messageOf, timers, warn } from "./runtime";
@@ -62,11 +62,12 @@ export class ClientState<D extends Driver = Driver> {
   #isTurnEnding = false;
   #isPolling = false;
   /** Runs while a call is pending, to keep both the process and this client alive. */
-  #keeper: NodeJS.Timeout | undefined;
+  #keepAlive: NodeJS.Timeout | undefined;
 
   /** `open` makes the driver, which calls `wake` when there is something to collect. */
   constructor(open: (wake: () => void) => D, onEvent: ((event: LockEvent) => unknown) | undefined) {
-    this.driver = open(wakerOf(new WeakRef(this)));
+    const wake = wakerOf(new WeakRef(this));
+    this.driver = checked(() => open(wake));
     this.#onEvent = onEvent;
   }
 
@@ -75,13 +76,29 @@ export class ClientState<D extends Driver = Driver> {
     const result = new Promise<Result>((resolve, reject) => {
       signal?.throwIfAborted();
       this.#followListeners();
-      const id = this.driver.start(json);
+      let id: number;
+      try {
+        id = this.driver.start(json);
+      } catch (error) {
+        throw translated(error);
+      }
       const stopListening = signal && onAbort(signal, () => this.#cancel(id, signal.reason));
       this.#calls.set(id, { resolve, reject, stopListening });
       this.#endTurnSoon();
     });
     this.observer?.onCall(json, result, signal);
     return result as Promise<Result & { type: Type }>;
+  }
+
+  /** Makes a call that yields a plain value, such as a status. */
+  async ask<T>(json: string, signal?: AbortSignal): Promise<T> {
+    return fromCore((await this.call<"answered">(json, signal)).value) as T;
+  }
+
+  /** Checks a spec, and gives its names in token order unless it has just one. */
+  checkSpec(spec: string): string[] | undefined {
+    const names = checked(() => this.driver.names(spec));
+    return names ? (JSON.parse(names) as string[]) : undefined;
   }
 
   /** Why a hold is not held, going by the clock at this moment. */
@@ -123,8 +140,8 @@ export class ClientState<D extends Driver = Driver> {
     if (!this.driver.stopWaking) return;
     this.driver.stopWaking();
     this.#isPolling = true;
-    timers.clearInterval(this.#keeper);
-    this.#keeper = undefined;
+    timers.clearInterval(this.#keepAlive);
+    this.#keepAlive = undefined;
     this.receive();
   }
 
@@ -137,12 +154,7 @@ export class ClientState<D extends Driver = Driver> {
     if (typeof message === "number") return this.#take(message)?.resolve(DONE);
     if (Array.isArray(message)) return this.#take(message[0])?.resolve(this.#begin(message));
     switch (message.type) {
-      case "freed":
-      case "ticket":
-      case "leader":
-      case "status":
-      case "once_status":
-      case "listing":
+      case "answered":
       case "replayed":
         return this.#take(message.id)?.resolve(message);
       case "failed":
@@ -221,15 +233,15 @@ export class ClientState<D extends Driver = Driver> {
     if (this.#states.size > 0) clientsWithHolds.add(this);
     else clientsWithHolds.delete(this);
     if (this.#calls.size > 0) {
-      this.#keeper ??= timers.setInterval(() => this.receive(), this.#isPolling ? POLL_MS : FOREVER_MS);
-    } else if (this.#keeper) {
-      timers.clearInterval(this.#keeper);
-      this.#keeper = undefined;
+      this.#keepAlive ??= timers.setInterval(() => this.receive(), this.#isPolling ? POLL_MS : FOREVER_MS);
+    } else if (this.#keepAlive) {
+      timers.clearInterval(this.#keepAlive);
+      this.#keepAlive = undefined;
     }
   };
 }
 
 /** A driver's thread or sockets hold on to this function, which must not keep a dropped client open. */
-function wakerOf(shared: WeakRef<ClientState>): () => void {
-  return () => shared.deref()?.receive();
+function wakerOf(client: WeakRef<ClientState>): () => void {
+  return () => client.deref()?.receive();
 }

@@ -1,11 +1,12 @@
 import { LOCK_OPTIONS, checkOptions, count, duration, label, refuse, text } from "./arguments";
-import { camelCase } from "./driver";
+import { fromCore } from "./driver";
 import { Election } from "./election";
+import { InvalidArgument } from "./errors";
 import type { Hold } from "./hold";
 import type { RulesClass } from "./http/rules";
 import type { Codec, Json, Storable } from "./json";
 import { Lock, RwLock } from "./lock";
-import { begin, forget, once, specOf } from "./once";
+import { begin, once, specOf } from "./once";
 import type { Running } from "./once";
 import { innermostHold } from "./scopes";
 import type { ClientState, Observer } from "./client-state";
@@ -33,28 +34,28 @@ const CLOSE_OPTIONS = { grace: duration };
 
 /** What the clients of `watchlock` and `watchlock/wasm` have in common: all but the constructor. */
 export abstract class BaseClient implements AsyncDisposable {
-  readonly #shared: ClientState;
+  readonly #state: ClientState;
 
   /** @internal */
-  protected constructor(shared: ClientState) {
-    this.#shared = shared;
+  protected constructor(state: ClientState) {
+    this.#state = state;
   }
 
   /** The reentrant lock with this name. Throws `InvalidArgument` for a bad name or option. */
   lock(name: string, options?: LockOptions): Lock {
     text("name", name);
-    if (options === undefined) return new Lock(this.#shared, name);
-    return new Lock(this.#shared, { names: [name], ...checkOptions(options, LOCK_OPTIONS) });
+    if (options === undefined) return new Lock(this.#state, name);
+    return new Lock(this.#state, { names: [name], ...checkOptions(options, LOCK_OPTIONS) });
   }
 
   /** The read/write lock with this name. */
   rwLock(name: string, options?: LockOptions): RwLock {
-    return new RwLock(this.#shared, text("name", name), checkOptions(options, LOCK_OPTIONS));
+    return new RwLock(this.#state, text("name", name), checkOptions(options, LOCK_OPTIONS));
   }
 
   /** A lock on `options.count` (default 1) of a semaphore's `permits`. It never re-enters. */
   semaphore(name: string, permits: number, options?: SemaphoreOptions): Lock {
-    return new Lock(this.#shared, {
+    return new Lock(this.#state, {
       kind: "semaphore",
       names: [text("name", name)],
       permits: count("permits", permits),
@@ -66,7 +67,7 @@ export abstract class BaseClient implements AsyncDisposable {
   lockAll(names: readonly string[], options?: LockOptions): Lock {
     if (!Array.isArray(names)) refuse("names", names, "an array of strings");
     const checked = Array.from(names, (name) => text("name", name));
-    return new Lock(this.#shared, { names: checked, ...checkOptions(options, LOCK_OPTIONS) });
+    return new Lock(this.#state, { names: checked, ...checkOptions(options, LOCK_OPTIONS) });
   }
 
   /**
@@ -75,17 +76,17 @@ export abstract class BaseClient implements AsyncDisposable {
    */
   adopt(ticket: string, options?: LockOptions): Lock {
     const checked = checkOptions(options, LOCK_OPTIONS);
-    return new Lock(this.#shared, { kind: "adopted", names: [], value: text("ticket", ticket), ...checked });
+    return new Lock(this.#state, { kind: "adopted", names: [], value: text("ticket", ticket), ...checked });
   }
 
   /** The election with this name, which no lock should share. */
   election(name: string, options?: ElectionOptions): Election {
-    return new Election(this.#shared, text("name", name), checkOptions(options, ELECTION_OPTIONS));
+    return new Election(this.#state, text("name", name), checkOptions(options, ELECTION_OPTIONS));
   }
 
   /** The hold of this client's innermost `run` or `once` around the running code, if there is one. */
   currentHold(): Hold | undefined {
-    return innermostHold(this.#shared.serial) as Hold | undefined;
+    return innermostHold(this.#state.serial) as Hold | undefined;
   }
 
   /**
@@ -98,7 +99,7 @@ export abstract class BaseClient implements AsyncDisposable {
   /** With a `codec`, every caller gets what its `decode` makes of the stored value. */
   once<T, Stored>(key: string, operation: Operation<T>, options: CodecOptions<T, Stored>): Promise<T>;
   async once(key: string, operation: Operation<unknown>, options?: OnceOptions): Promise<unknown> {
-    return (await once(this.#shared, key, operation, options)).value;
+    return (await once(this.#state, key, operation, options)).value;
   }
 
   /** Like `once`, but also says whether the value is a replay. */
@@ -117,22 +118,22 @@ export abstract class BaseClient implements AsyncDisposable {
     operation: Operation<unknown>,
     options?: OnceOptions,
   ): Promise<OnceResult<unknown>> {
-    return once(this.#shared, key, operation, options);
+    return once(this.#state, key, operation, options);
   }
 
   /** @internal Checks options of `once` ahead of their use. */
   checkOnce(options: object): void {
-    this.#shared.driver.names(specOf("key", options));
+    this.#state.checkSpec(specOf("key", options));
   }
 
   /** @internal For the HTTP adapters, which end the run themselves. */
   beginOnce(key: string, options: object): Promise<string | Running> {
-    return begin(this.#shared, key, options);
+    return begin(this.#state, key, options);
   }
 
   /** @internal For `watchlock/opentelemetry`. */
-  observeWith(make: (shared: ClientState) => Observer): void {
-    this.#shared.observer = make(this.#shared);
+  observeWith(make: (state: ClientState) => Observer): void {
+    this.#state.observer = make(this.#state);
   }
 
   /** @internal The HTTP adapters' rules, if this build has them. They are no part of the WebAssembly module. */
@@ -141,13 +142,13 @@ export abstract class BaseClient implements AsyncDisposable {
   }
 
   /** Clears the record of a `once` key, so that it can run again. Says whether there was one. */
-  forget(key: string): Promise<boolean> {
-    return forget(this.#shared, key);
+  async forget(key: string): Promise<boolean> {
+    return this.#state.ask(`{"forceRelease":[${specOf(key)},null,false]}`);
   }
 
   /** How the last run of a `once` key stands, or null if it has no record. */
   async onceStatus(key: string): Promise<OnceStatus | null> {
-    return (await this.#shared.call<"once_status">(`{"status":${specOf(key)}}`)).status;
+    return this.#state.ask(`{"status":${specOf(key)}}`);
   }
 
   /**
@@ -155,18 +156,17 @@ export abstract class BaseClient implements AsyncDisposable {
    * It scans every primary, so it is for people and not for each request.
    */
   async list(pattern = "*"): Promise<Listing> {
-    return (await this.#shared.call<"listing">(JSON.stringify({ list: text("pattern", pattern) }))).listing;
+    return this.#state.ask(JSON.stringify({ list: text("pattern", pattern) }));
   }
 
   /** Checks that Redis can be reached and runs scripts, and rejects with `Unavailable` if not. */
   async ping(): Promise<void> {
-    await this.#shared.call('"ping"');
+    await this.#state.call('"ping"');
   }
 
   /** The client's counters. */
   stats(): Stats {
-    const counters = JSON.parse(this.#shared.driver.stats()) as [string, number][];
-    return Object.fromEntries(counters.map(([name, value]) => [camelCase(name), value])) as object as Stats;
+    return fromCore(JSON.parse(this.#state.driver.stats())) as Stats;
   }
 
   /**
@@ -175,12 +175,18 @@ export abstract class BaseClient implements AsyncDisposable {
    */
   async close(options?: { grace?: number | undefined }): Promise<void> {
     const { grace } = checkOptions(options, CLOSE_OPTIONS);
-    await this.#shared.call(grace === undefined ? '"close"' : `{"closeWithin":${grace}}`);
-    this.#shared.noteClosed();
+    await this.#state.call(grace === undefined ? '"close"' : `{"closeWithin":${grace}}`);
+    this.#state.noteClosed();
   }
 
   /** Closes the client, with the default grace. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
+}
+
+/** @internal The value is not shown, as a URL may hold a password. */
+export function checkClient(client: unknown): void {
+  if (client instanceof BaseClient) return;
+  throw new InvalidArgument(`client (of type ${typeof client}) must be a watchlock client`);
 }

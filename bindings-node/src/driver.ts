@@ -2,9 +2,9 @@
 
 import { Busy, Closed, InvalidArgument, LockLost, Mismatch, OutcomeUnknown, Unavailable } from "./errors";
 import type { WatchlockError } from "./errors";
-import type { Leader, Listing, LockEvent, LossReason, OnceStatus, Status } from "./types";
+import type { LockEvent, LossReason } from "./types";
 
-/** The engine of one client. `names` and `start` throw `InvalidArgument` for a bad spec. */
+/** The engine of one client. What `names` and `start` throw for a bad spec has to be `translated`. */
 export interface Driver {
   /** Checks a spec, and gives its names in token order unless it has just one. */
   names(spec: string): string | null | undefined;
@@ -36,13 +36,7 @@ export type Granted = [id: number, attempt: number, tokens: [number, ...number[]
 type Done = number;
 
 export type Outcome =
-  | { type: "replayed"; id: number; json: string }
-  | { type: "status"; id: number; status: Status }
-  | { type: "once_status"; id: number; status: OnceStatus | null }
-  | { type: "listing"; id: number; listing: Listing }
-  | { type: "ticket"; id: number; ticket: string }
-  | { type: "leader"; id: number; leader: Leader | null }
-  | { type: "freed"; id: number; freed: boolean };
+  { type: "replayed"; id: number; json: string } | { type: "answered"; id: number; value: unknown };
 
 export type Message =
   | Granted
@@ -68,6 +62,37 @@ export function errorOf(failure: Failure): WatchlockError {
   return new ERRORS[failure.code](failure.message);
 }
 
-export function camelCase(name: string): string {
-  return name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
+/** The addon refuses an argument with a code, and a WebAssembly module with a string. Both become `InvalidArgument`. */
+export function translated(error: unknown): unknown {
+  if (typeof error === "string") return new InvalidArgument(error);
+  const { code, message } = error as { code?: string; message: string };
+  return code === "InvalidArg" ? new InvalidArgument(message) : error;
+}
+
+/** Makes a call into the addon or a WebAssembly module that may refuse an argument. */
+export function checked<T>(action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    throw translated(error);
+  }
+}
+
+const DURATIONS = ["age", "time_left", "waited"];
+
+/** A record as the core serialises it, but in camelCase and milliseconds, and without its holders' internal ids. */
+export function fromCore(value: unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map(fromCore);
+  const record: Record<string, unknown> = {};
+  for (const [name, field] of Object.entries(value)) {
+    const isDuration = typeof field === "number" && DURATIONS.includes(name);
+    if (name !== "id")
+      record[camelCase(name)] = isDuration ? Math.round(field * 1e6) / 1000 : fromCore(field);
+  }
+  return record;
+}
+
+function camelCase(name: string): string {
+  return name.includes("_") ? name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase()) : name;
 }

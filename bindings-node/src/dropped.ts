@@ -5,18 +5,14 @@ import { timers } from "./runtime";
 /** Watching an object is costly, and most holds have been released by then. */
 const WATCH_AFTER_MS = 100;
 
-type Notify = () => void;
-
-const registry = new FinalizationRegistry<Notify>((notify) => notify());
-
-/** One client's holds that no scope will release. */
+/** One client's holds that no scope will release. It reports only while it is itself reachable. */
 export class DropWatch<Key extends { readonly id: number }> {
   readonly #unwatched = new Map<number, [Key, object]>();
-  readonly #onDropped: (key: Key) => void;
+  readonly #registry: FinalizationRegistry<Key>;
   #isDue = false;
 
   constructor(onDropped: (key: Key) => void) {
-    this.#onDropped = onDropped;
+    this.#registry = new FinalizationRegistry(onDropped);
   }
 
   /** `key` must not refer to `hold`. */
@@ -28,13 +24,11 @@ export class DropWatch<Key extends { readonly id: number }> {
   }
 
   remove(key: Key): void {
-    if (!this.#unwatched.delete(key.id)) registry.unregister(key);
+    if (!this.#unwatched.delete(key.id)) this.#registry.unregister(key);
   }
 
   readonly #watchAll = (): void => {
-    for (const [key, hold] of this.#unwatched.values()) {
-      registry.register(hold, this.#onDropped.bind(undefined, key), key);
-    }
+    for (const [key, hold] of this.#unwatched.values()) this.#registry.register(hold, key, key);
     this.#unwatched.clear();
     this.#isDue = false;
   };

@@ -13,15 +13,15 @@ const OPTIONS = { signal: abortSignal };
 export class Election {
   /** The election's name. */
   readonly name: string;
-  readonly #shared: ClientState;
+  readonly #client: ClientState;
   readonly #spec: string;
 
   /** @internal */
-  constructor(shared: ClientState, name: string, options: object) {
+  constructor(client: ClientState, name: string, options: object) {
     this.name = name;
-    this.#shared = shared;
+    this.#client = client;
     this.#spec = JSON.stringify({ kind: "election", names: [name], ...options });
-    shared.driver.names(this.#spec);
+    client.checkSpec(this.#spec);
   }
 
   /**
@@ -38,8 +38,8 @@ export class Election {
     callback("body", body);
     const { signal } = checkOptions(options, OPTIONS);
     for (;;) {
-      const call = `{"enter":[${this.#spec},${currentScopes(this.#shared.serial)}]}`;
-      const state = await this.#shared.call<"held">(call, signal).catch(endIfClosed);
+      const call = `{"enter":[${this.#spec},${currentScopes(this.#client.serial)}]}`;
+      const state = await this.#client.call<"held">(call, signal).catch(endIfClosed);
       if (!state) return undefined;
       const ended = await this.#lead(state, body, signal);
       if (ended) return ended.result;
@@ -47,8 +47,8 @@ export class Election {
   }
 
   /** Asks Redis who leads, if anybody. */
-  async leader(): Promise<Leader | null> {
-    return (await this.#shared.call<"leader">(`{"leader":${this.#spec}}`)).leader;
+  leader(): Promise<Leader | null> {
+    return this.#client.ask(`{"leader":${this.#spec}}`);
   }
 
   /**
@@ -60,10 +60,10 @@ export class Election {
     const { signal } = checkOptions(options, OPTIONS);
     for (let token = 0, isVacant = false; ;) {
       const call: string = `{"nextLeader":[${this.#spec},${token},${isVacant}]}`;
-      const change = await this.#shared.call<"leader">(call, signal).catch(endIfClosed);
-      if (!change) return;
-      [token, isVacant] = [change.leader?.token ?? token, !change.leader];
-      yield change.leader;
+      const leader = await this.#client.ask<Leader | null>(call, signal).catch(endIfClosed);
+      if (leader === undefined) return;
+      [token, isVacant] = [leader?.token ?? token, !leader];
+      yield leader;
     }
   }
 
@@ -75,12 +75,12 @@ export class Election {
   ): Promise<{ result: T } | undefined> {
     const resign = (): void => {
       const message = `lock ${JSON.stringify(this.name)} was given up: its campaign was cancelled`;
-      this.#shared.lose(state, new LockLost(message, "released"));
+      this.#client.lose(state, new LockLost(message, "released"));
     };
     if (signal?.aborted) resign();
     const stopListening = signal && onAbort(signal, resign);
     try {
-      const result = await runScope(this.#shared, [this.name], state, body);
+      const result = await runScope(this.#client, [this.name], state, body);
       return state.loss ? undefined : { result };
     } catch (error) {
       if (state.loss && isStop(error)) return undefined;

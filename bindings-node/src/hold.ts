@@ -20,31 +20,31 @@ export class Hold implements AsyncDisposable {
   readonly token: number;
   /** Which run of a `once` key this is, from 1. Always 1 for a lock. */
   readonly attempt: number;
-  readonly #shared: ClientState;
+  readonly #client: ClientState;
   readonly #names: Names;
   readonly #state: HoldState;
 
   /** @internal */
-  constructor(shared: ClientState, names: Names, state: HoldState) {
+  constructor(client: ClientState, names: Names, state: HoldState) {
     // Other code has run since the engine gave out this hold, and may have blocked for its whole lease.
-    const loss = shared.check(state);
+    const loss = client.check(state);
     if (loss) {
-      shared.abandon(state);
-      shared.driver.cancel(state.id);
+      client.abandon(state);
+      client.driver.cancel(state.id);
       throw loss;
     }
     this.name = names[0];
     this.token = state.tokens[0];
     this.attempt = state.attempt;
-    this.#shared = shared;
+    this.#client = client;
     this.#names = names;
     this.#state = state;
   }
 
   /** @internal A hold that no scope will release. */
-  static bare(shared: ClientState, names: Names, state: HoldState): Hold {
-    const hold = new Hold(shared, names, state);
-    shared.bareHolds.add(state, hold);
+  static bare(client: ClientState, names: Names, state: HoldState): Hold {
+    const hold = new Hold(client, names, state);
+    client.bareHolds.add(state, hold);
     return hold;
   }
 
@@ -59,7 +59,7 @@ export class Hold implements AsyncDisposable {
 
   /** Whether the lock is still held, going by the clock at this moment. It asks nothing of Redis. */
   get held(): boolean {
-    return !this.#state.hasEnded && !this.#shared.check(this.#state);
+    return !this.#state.hasEnded && !this.#client.check(this.#state);
   }
 
   /** Aborts when the lock is lost, with the `LockLost` as its reason. A release does not abort it. */
@@ -72,14 +72,14 @@ export class Hold implements AsyncDisposable {
 
   /** Like `held`, but throws `LockLost` with the reason. */
   check(): void {
-    const loss = this.#shared.check(this.#state);
+    const loss = this.#client.check(this.#state);
     if (loss) throw loss;
   }
 
   /** A nested hold with the same token and lease. Redis is released when the last of them ends. */
   async reenter(): Promise<Hold> {
-    const state = await this.#shared.call<"held">(`{"reenter":${this.#state.id}}`);
-    return Hold.bare(this.#shared, this.#names, state);
+    const state = await this.#client.call<"held">(`{"reenter":${this.#state.id}}`);
+    return Hold.bare(this.#client, this.#names, state);
   }
 
   /**
@@ -87,7 +87,7 @@ export class Hold implements AsyncDisposable {
    * nothing to a hold that has neither, and rejects with `LockLost` if the hold is lost.
    */
   async extend(milliseconds: number): Promise<void> {
-    await this.#shared.call(`{"extend":[${this.#state.id},${duration("duration", milliseconds)}]}`);
+    await this.#client.call(`{"extend":[${this.#state.id},${duration("duration", milliseconds)}]}`);
   }
 
   /**
@@ -100,7 +100,7 @@ export class Hold implements AsyncDisposable {
   async detach(options?: { keep?: number | undefined }): Promise<string> {
     const { keep = null } = checkOptions(options, { keep: duration });
     try {
-      const { ticket } = await this.#shared.call<"ticket">(`{"detach":[${this.#state.id},${keep}]}`);
+      const ticket = await this.#client.ask<string>(`{"detach":[${this.#state.id},${keep}]}`);
       this.#forget();
       return ticket;
     } catch (error) {
@@ -129,15 +129,15 @@ export class Hold implements AsyncDisposable {
     if (state.hasEnded) return;
     this.#forget();
     try {
-      await this.#shared.call(call);
+      await this.#client.call(call);
     } catch (error) {
-      if (error instanceof LockLost) this.#shared.lose(state, error);
+      if (error instanceof LockLost) this.#client.lose(state, error);
       throw error;
     }
   }
 
   #forget(): void {
-    this.#shared.bareHolds.remove(this.#state);
-    this.#shared.end(this.#state);
+    this.#client.bareHolds.remove(this.#state);
+    this.#client.end(this.#state);
   }
 }

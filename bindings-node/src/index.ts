@@ -2,11 +2,10 @@
 
 import { COMMON_OPTIONS, callback, checkOptions, duration, refuse } from "./arguments";
 import { BaseClient } from "./client";
-import { InvalidArgument } from "./errors";
 import { settingsLike } from "./existing";
 import type { RulesClass } from "./http/rules";
 import { loadAddon } from "./native/addon";
-import { NativeDriver } from "./native/driver";
+import { openDriver } from "./native/driver";
 import { ClientState } from "./client-state";
 import { Testing } from "./testing";
 import type { CommonOptions } from "./types";
@@ -39,12 +38,9 @@ export class Client extends BaseClient {
   constructor(url: string, options?: ClientOptions) {
     if (typeof url !== "string") refuse("url", url, "a string");
     const { onEvent, credentials, ...settings } = checkOptions(options, CLIENT_OPTIONS);
-    if (settings.credentialsRefresh !== undefined && !credentials) {
-      throw new InvalidArgument(`credentialsRefresh (${settings.credentialsRefresh}) needs credentials`);
-    }
-    const shared = new ClientState((wake) => new NativeDriver(url, settings, credentials, wake), onEvent);
-    super(shared);
-    this.testing = new Testing(shared);
+    const state = new ClientState((wake) => openDriver(url, settings, credentials, wake), onEvent);
+    super(state);
+    this.testing = new Testing(state);
   }
 
   /**

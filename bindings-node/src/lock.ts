@@ -32,30 +32,30 @@ export interface Spec {
 export class Lock {
   /** The lock's name; of several, the first in sorted order. */
   readonly name: string;
-  readonly #shared: ClientState;
+  readonly #client: ClientState;
   readonly #spec: string;
   readonly #names: Names;
 
   /** @internal A string is the name of a plain lock with no options. */
-  constructor(shared: ClientState, spec: Spec | string) {
+  constructor(client: ClientState, spec: Spec | string) {
     const isPlain = typeof spec === "string";
-    this.#shared = shared;
+    this.#client = client;
     this.#spec = isPlain ? `{"names":[${JSON.stringify(spec)}]}` : JSON.stringify(spec);
     const isSurelyValid = isPlain && spec.length > 0 && spec.length <= SHORT_NAME;
-    const sorted = isSurelyValid ? undefined : shared.driver.names(this.#spec);
-    this.#names = (sorted ? JSON.parse(sorted) : isPlain ? [spec] : spec.names) as Names;
+    const sorted = isSurelyValid ? undefined : client.checkSpec(this.#spec);
+    this.#names = (sorted ?? (isPlain ? [spec] : spec.names)) as Names;
     this.name = this.#names[0];
   }
 
   /** Waits for the lock, for up to its `wait`, and then rejects with `Busy`. */
   async acquire(options?: AcquireOptions): Promise<Hold> {
-    return Hold.bare(this.#shared, this.#names, await this.#take("acquire", options));
+    return Hold.bare(this.#client, this.#names, await this.#take("acquire", options));
   }
 
   /** Makes one attempt, and gives null if the lock is busy. */
   async tryAcquire(options?: AcquireOptions): Promise<Hold | null> {
     const state = await this.#tryTake("tryAcquire", options);
-    return state && Hold.bare(this.#shared, this.#names, state);
+    return state && Hold.bare(this.#client, this.#names, state);
   }
 
   /**
@@ -66,19 +66,19 @@ export class Lock {
    */
   async run<T>(body: (hold: Hold) => T | PromiseLike<T>, options?: AcquireOptions): Promise<T> {
     callback("body", body);
-    return await runScope(this.#shared, this.#names, await this.#take("enter", options), body);
+    return await runScope(this.#client, this.#names, await this.#take("enter", options), body);
   }
 
   /** Like `run`, but makes one attempt, and gives null without running `body` if the lock is busy. */
   async runIfFree<T>(body: (hold: Hold) => T | PromiseLike<T>, options?: AcquireOptions): Promise<T | null> {
     callback("body", body);
     const state = await this.#tryTake("tryEnter", options);
-    return state && runScope(this.#shared, this.#names, state, body);
+    return state && runScope(this.#client, this.#names, state, body);
   }
 
   /** Asks Redis who holds the name and who waits for it. */
-  async status(): Promise<Status> {
-    return (await this.#shared.call<"status">(`{"status":${this.#spec}}`)).status;
+  status(): Promise<Status> {
+    return this.#client.ask(`{"status":${this.#spec}}`);
   }
 
   /**
@@ -92,7 +92,7 @@ export class Lock {
     foreign?: boolean | undefined;
   }): Promise<boolean> {
     const { token = null, foreign = false } = checkOptions(options, FORCE_OPTIONS);
-    return (await this.#shared.call<"freed">(`{"forceRelease":[${this.#spec},${token},${foreign}]}`)).freed;
+    return this.#client.ask(`{"forceRelease":[${this.#spec},${token},${foreign}]}`);
   }
 
   async #tryTake(verb: "tryAcquire" | "tryEnter", options?: AcquireOptions): Promise<HoldState | null> {
@@ -106,19 +106,19 @@ export class Lock {
 
   #take(verb: "acquire" | "tryAcquire" | "enter" | "tryEnter", options: unknown): Promise<HoldState> {
     const { signal, within } = checkOptions(options, ACQUIRE_OPTIONS);
-    const scopes = currentScopes(this.#shared.serial, within);
-    return this.#shared.call<"held">(`{"${verb}":[${this.#spec},${scopes}]}`, signal);
+    const scopes = currentScopes(this.#client.serial, within);
+    return this.#client.call<"held">(`{"${verb}":[${this.#spec},${scopes}]}`, signal);
   }
 }
 
 /** @internal Runs `body` under a new hold, and releases it. The body's own error comes before a loss. */
 export async function runScope<T>(
-  shared: ClientState,
+  client: ClientState,
   names: Names,
   state: HoldState,
   body: (hold: Hold) => T | PromiseLike<T>,
 ): Promise<T> {
-  const hold = new Hold(shared, names, state);
+  const hold = new Hold(client, names, state);
   let result: T;
   try {
     result = await runInside(state, body, hold);
@@ -134,13 +134,13 @@ export async function runScope<T>(
 export class RwLock {
   /** The lock's name. */
   readonly name: string;
-  readonly #shared: ClientState;
+  readonly #client: ClientState;
   readonly #options: object;
 
   /** @internal */
-  constructor(shared: ClientState, name: string, options: object) {
+  constructor(client: ClientState, name: string, options: object) {
     this.name = name;
-    this.#shared = shared;
+    this.#client = client;
     this.#options = options;
     // Bad options are reported here, as they are for every other primitive.
     this.write();
@@ -158,6 +158,6 @@ export class RwLock {
 
   #side(kind: "read" | "write", options: unknown): Lock {
     const merged = { ...this.#options, ...checkOptions(options, LOCK_OPTIONS) };
-    return new Lock(this.#shared, { kind, names: [this.name], ...merged });
+    return new Lock(this.#client, { kind, names: [this.name], ...merged });
   }
 }

@@ -56,25 +56,25 @@ export interface Running {
 
 /** @internal Gives the stored result, or else takes the key. The options have been checked. */
 export async function begin(
-  shared: ClientState,
+  client: ClientState,
   key: string,
   options: object,
   signal?: AbortSignal,
 ): Promise<string | Running> {
-  const call = `{"enter":[${specOf(key, options)},${currentScopes(shared.serial)}]}`;
-  const begun = await shared.call<"held" | "replayed">(call, signal);
-  return begun.type === "replayed" ? begun.json : { hold: new Hold(shared, [key], begun), scope: begun };
+  const call = `{"enter":[${specOf(key, options)},${currentScopes(client.serial)}]}`;
+  const begun = await client.call<"held" | "replayed">(call, signal);
+  return begun.type === "replayed" ? begun.json : { hold: new Hold(client, [key], begun), scope: begun };
 }
 
 export async function once(
-  shared: ClientState,
+  client: ClientState,
   key: string,
   operation: (hold: Hold) => unknown,
   options: unknown,
 ): Promise<OnceResult<unknown>> {
   callback("operation", operation);
   const { signal, retryOn, codec, ...rest } = checkOptions(options, ONCE_OPTIONS);
-  const running = await begin(shared, key, rest, signal);
+  const running = await begin(client, key, rest, signal);
   if (typeof running === "string")
     return { value: decoded(key, readResult(key, running), codec), replayed: true };
 
@@ -125,8 +125,4 @@ function typeOf(error: unknown): string {
   const { name, constructor } = Object(error) as { name?: unknown; constructor?: { name?: unknown } };
   const isNamed = types.isNativeError(error) || error instanceof Error;
   return String(isNamed && name !== "Error" ? name : (constructor?.name ?? typeof error)).toWellFormed();
-}
-
-export async function forget(shared: ClientState, key: string): Promise<boolean> {
-  return (await shared.call<"freed">(`{"forceRelease":[${specOf(key)},null,false]}`)).freed;
 }

@@ -2,7 +2,8 @@
 
 import { duration, flag, text } from "./arguments";
 import type { ClientState } from "./client-state";
-import type { NativeDriver } from "./native/driver";
+import { checked } from "./driver";
+import type { Engine } from "./native/addon";
 
 /** A loss may reach any client of the server, whichever of them caused it. */
 const clients = new Set<WeakRef<ClientState>>();
@@ -13,14 +14,14 @@ const collected = new FinalizationRegistry<WeakRef<ClientState>>((client) => cli
  * throws `InvalidArgument`.
  */
 export class Testing {
-  readonly #driver: NativeDriver;
+  readonly #engine: Engine;
 
   /** @internal */
-  constructor(shared: ClientState<NativeDriver>) {
-    this.#driver = shared.driver;
-    const client = new WeakRef(shared);
-    clients.add(client);
-    collected.register(shared, client);
+  constructor(client: ClientState<Engine>) {
+    this.#engine = client.driver;
+    const reference = new WeakRef(client);
+    clients.add(reference);
+    collected.register(client, reference);
   }
 
   /**
@@ -28,12 +29,12 @@ export class Testing {
    * Throws `InvalidArgument` if it is held already.
    */
   hold(name: string): void {
-    this.#driver.test((engine) => engine.hold(text("name", name)));
+    checked(() => this.#engine.hold(text("name", name)));
   }
 
   /** Ends what `hold` began, and lets waiters in. A name that `hold` does not have is left as it is. */
   release(name: string): void {
-    this.#driver.test((engine) => engine.release(text("name", name)));
+    checked(() => this.#engine.release(text("name", name)));
   }
 
   /**
@@ -41,19 +42,19 @@ export class Testing {
    * the watchdog renews what it holds. The signals of lost holds have aborted when this returns.
    */
   advance(milliseconds: number): void {
-    this.#driver.test((engine) => engine.advance(duration("duration", milliseconds)));
+    checked(() => this.#engine.advance(duration("duration", milliseconds)));
     signalLosses();
   }
 
   /** Takes a name or a running `once` key from its holders, whose signals have aborted when this returns. */
   lose(name: string): void {
-    this.#driver.test((engine) => engine.lose(text("name", name)));
+    checked(() => this.#engine.lose(text("name", name)));
     signalLosses();
   }
 
   /** Begins or ends an outage, in which every request is refused and leases run on. */
   setOutage(isDown: boolean): void {
-    this.#driver.test((engine) => engine.setOutage(flag("isDown", isDown)));
+    checked(() => this.#engine.setOutage(flag("isDown", isDown)));
   }
 }
 

@@ -10,14 +10,15 @@ use watchlock_runtime::core::{
 use watchlock_runtime::{Mailbox, Port};
 
 use crate::hold_state::{HoldState, Open, Watcher};
-use crate::host::Host;
+use crate::inbox::Inbox;
 use crate::settings::Spec;
 use crate::{options, values};
 
 #[pyclass(frozen, name = "Command", module = "watchlock._native")]
-pub struct PyCommand(Verb);
+pub struct PyCommand(Call);
 
-enum Verb {
+/// A hold's id is looked up only when the call begins.
+enum Call {
     Acquire {
         state: Py<HoldState>,
         spec: Arc<LockSpec>,
@@ -38,67 +39,51 @@ enum Verb {
         keep: Option<Duration>,
     },
     Extend(Py<HoldState>, Duration),
-    Leader(Arc<LockSpec>),
     NextLeader(Py<HoldState>, Arc<LockSpec>, Seen),
-    Status(Arc<LockSpec>),
-    List(String),
-    ForceRelease(Arc<LockSpec>, ForceOptions),
-    Ping,
-    Close(Duration),
+    /// One that involves no hold.
+    Plain(Command<Mailbox>),
 }
 
 impl PyCommand {
     /// Starts the call, unless there is nothing to do. The port has yet to send it.
-    pub fn begin(&self, py: Python<'_>, host: &Py<Host>, port: &mut Port) -> PyResult<Option<Id>> {
-        let mut start_with_state =
-            |state: &Py<HoldState>, command: &dyn Fn(Context<Mailbox>) -> Command<Mailbox>| {
-                let watcher = Watcher::new(host.get().inbox.clone());
-                let id = port.start_deferred(command(Context::new(watcher.clone())));
-                state.get().open(Open { host: host.clone_ref(py), id, watcher, scope: None });
-                id
-            };
+    pub fn begin(&self, port: &mut Port, inbox: &Inbox) -> PyResult<Option<Id>> {
+        let host = port.host();
         // The engine judges an open hold. One that has ended, or is the parent process's, has its error ready.
         let id_of = |hold: &Py<HoldState>| match hold.get().id_in(host) {
             Some(id) => Ok(id),
             None => Err(values::exception(hold.get().verify().err().unwrap_or_else(Error::released))),
         };
-        Ok(Some(match &self.0 {
-            &Verb::Acquire { ref state, ref spec, ref scopes, ref within, task, is_scope, try_once } => {
-                start_with_state(state, &|context| {
-                    let scopes = scopes.iter().filter_map(|scope| scope.get().id_in(host)).collect();
-                    let within = within.as_ref().and_then(|hold| hold.get().id_in(host));
-                    Command::Acquire(
-                        spec.clone(),
-                        Context { scopes, within, task, is_scope, try_once, ..context },
-                    )
-                })
+        let new_watcher = || Watcher::new(inbox.clone());
+        let (state, command, watcher) = match &self.0 {
+            &Call::Acquire { ref state, ref spec, ref scopes, ref within, task, is_scope, try_once } => {
+                let scopes = scopes.iter().filter_map(|scope| scope.get().id_in(host)).collect();
+                let within = within.as_ref().and_then(|hold| hold.get().id_in(host));
+                let watcher = new_watcher();
+                let context =
+                    Context::<Mailbox> { scopes, within, task, is_scope, try_once, watcher: watcher.clone() };
+                (state, Command::Acquire(spec.clone(), context), watcher)
             }
-            Verb::Reenter { state, outer } => {
-                let outer = id_of(outer)?;
-                start_with_state(state, &|context| Command::Reenter(outer, context))
+            Call::Reenter { state, outer } => {
+                let watcher = new_watcher();
+                (state, Command::Reenter(id_of(outer)?, Context::<Mailbox>::new(watcher.clone())), watcher)
             }
-            Verb::Release(state, ending) => {
+            Call::Detach { call, hold, keep } => (call, Command::Detach(id_of(hold)?, *keep), new_watcher()),
+            Call::NextLeader(call, spec, seen) => {
+                (call, Command::Leader(spec.clone(), Some(*seen)), new_watcher())
+            }
+            Call::Release(state, ending) => {
                 return Ok(state
                     .get()
-                    .shut(|_, id| port.start_deferred(Command::Release(id, ending.clone()))));
+                    .end(|_, id| port.start_deferred(Command::Release(id, ending.clone()))));
             }
-            Verb::Detach { call, hold, keep } => {
-                let hold = id_of(hold)?;
-                start_with_state(call, &|_| Command::Detach(hold, *keep))
+            Call::Extend(hold, time) => {
+                return Ok(Some(port.start_deferred(Command::Extend(id_of(hold)?, *time))));
             }
-            Verb::Extend(hold, duration) => port.start_deferred(Command::Extend(id_of(hold)?, *duration)),
-            Verb::Leader(spec) => port.start_deferred(Command::Leader(spec.clone(), None)),
-            Verb::NextLeader(call, spec, seen) => {
-                start_with_state(call, &|_| Command::Leader(spec.clone(), Some(*seen)))
-            }
-            Verb::Status(spec) => port.start_deferred(Command::Status(spec.clone())),
-            Verb::List(pattern) => port.start_deferred(Command::List(pattern.clone())),
-            Verb::ForceRelease(spec, options) => {
-                port.start_deferred(Command::ForceRelease(spec.clone(), options.clone()))
-            }
-            Verb::Ping => port.start_deferred(Command::Ping),
-            Verb::Close(grace) => port.start_deferred(Command::Close(*grace)),
-        }))
+            Call::Plain(command) => return Ok(Some(port.start_deferred(command.clone()))),
+        };
+        let id = port.start_deferred(command);
+        state.get().open(Open { host: port.host().clone(), id, watcher, scope: None });
+        Ok(Some(id))
     }
 }
 
@@ -114,83 +99,85 @@ impl PyCommand {
         is_scope: bool,
         try_once: bool,
     ) -> Self {
-        Self(Verb::Acquire { state, spec: spec.0.clone(), scopes, within, task, is_scope, try_once })
+        Self(Call::Acquire { state, spec: spec.0.clone(), scopes, within, task, is_scope, try_once })
     }
 
     #[staticmethod]
     fn reenter(state: Py<HoldState>, outer: Py<HoldState>) -> Self {
-        Self(Verb::Reenter { state, outer })
+        Self(Call::Reenter { state, outer })
     }
 
     #[staticmethod]
     fn release(state: Py<HoldState>) -> Self {
-        Self(Verb::Release(state, Ending::Interrupted))
+        Self(Call::Release(state, Ending::Interrupted))
     }
 
     #[staticmethod]
     fn returned(state: Py<HoldState>, json: String) -> Self {
-        Self(Verb::Release(state, Ending::Returned(json)))
+        Self(Call::Release(state, Ending::Returned(json)))
     }
 
     #[staticmethod]
     fn unstorable(state: Py<HoldState>, why: String) -> Self {
-        Self(Verb::Release(state, Ending::Unstorable(why)))
+        Self(Call::Release(state, Ending::Unstorable(why)))
     }
 
     #[staticmethod]
     fn failed(state: Py<HoldState>, error_type: String) -> Self {
-        Self(Verb::Release(state, Ending::Failed(error_type)))
+        Self(Call::Release(state, Ending::Failed(error_type)))
     }
 
     #[staticmethod]
     fn retryable(state: Py<HoldState>) -> Self {
-        Self(Verb::Release(state, Ending::Retryable))
+        Self(Call::Release(state, Ending::Retryable))
     }
 
     #[staticmethod]
     fn detach(call: Py<HoldState>, hold: Py<HoldState>, keep: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(Verb::Detach { call, hold, keep: options::optional("keep", keep, options::duration)? }))
+        Ok(Self(Call::Detach { call, hold, keep: options::optional("keep", keep, options::duration)? }))
     }
 
     #[staticmethod]
     fn extend(hold: Py<HoldState>, duration: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(Verb::Extend(hold, options::duration("duration", duration)?)))
+        Ok(Self(Call::Extend(hold, options::duration("duration", duration)?)))
     }
 
     #[staticmethod]
     fn leader(spec: &Spec) -> Self {
-        Self(Verb::Leader(spec.0.clone()))
+        Self(Call::Plain(Command::Leader(spec.0.clone(), None)))
     }
 
     #[staticmethod]
     fn next_leader(call: Py<HoldState>, spec: &Spec, token: u64, is_vacant: bool) -> Self {
-        Self(Verb::NextLeader(call, spec.0.clone(), Seen { token, is_vacant }))
+        Self(Call::NextLeader(call, spec.0.clone(), Seen { token, is_vacant }))
     }
 
     #[staticmethod]
     fn status(spec: &Spec) -> Self {
-        Self(Verb::Status(spec.0.clone()))
+        Self(Call::Plain(Command::Status(spec.0.clone())))
     }
 
     #[staticmethod]
     fn listing(pattern: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(Verb::List(options::text("pattern", pattern)?.to_string())))
+        Ok(Self(Call::Plain(Command::List(options::text("pattern", pattern)?.to_string()))))
     }
 
     #[staticmethod]
     fn force_release(spec: &Spec, token: &Bound<'_, PyAny>, foreign: &Bound<'_, PyAny>) -> PyResult<Self> {
         let token = options::optional("token", token, options::integer)?;
         let foreign = options::flag("foreign", foreign)?;
-        Ok(Self(Verb::ForceRelease(spec.0.clone(), ForceOptions { token, foreign, holder_id: None })))
+        let options = ForceOptions { token, foreign, holder_id: None };
+        Ok(Self(Call::Plain(Command::ForceRelease(spec.0.clone(), options))))
     }
 
     #[staticmethod]
     fn ping() -> Self {
-        Self(Verb::Ping)
+        Self(Call::Plain(Command::Ping))
     }
 
     #[staticmethod]
     fn close(grace: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(Verb::Close(options::optional("grace", grace, options::duration)?.unwrap_or(DEFAULT_GRACE))))
+        let grace = options::optional("grace", grace, options::duration)?.unwrap_or(DEFAULT_GRACE);
+        Ok(Self(Call::Plain(Command::Close(grace))))
     }
 }

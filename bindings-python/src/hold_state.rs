@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use watchlock_runtime::core::{Command, Ending, Error, Id, LossReason, Notice};
-use watchlock_runtime::{Message, Mutex, Nobody, Recipient};
+use watchlock_runtime::{Host, Message, Mutex, Nobody, Recipient};
 
-use crate::host::Host;
 use crate::inbox::Inbox;
 use crate::values;
 
@@ -18,18 +17,18 @@ pub struct HoldState(Mutex<State>);
 enum State {
     Open(Open),
     /// With the loss, if it ended in one.
-    Shut(Option<Error>),
+    Ended(Option<Error>),
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self::Shut(None)
+        Self::Ended(None)
     }
 }
 
 /// A call in progress that has to be cancelled if its caller goes, or the hold that it yielded.
 pub struct Open {
-    pub host: Py<Host>,
+    pub host: Host,
     pub id: Id,
     /// Outlives the engine's reference, so that the engine never drops a listener under its mutex.
     pub watcher: Arc<Watcher>,
@@ -43,38 +42,37 @@ impl HoldState {
     }
 
     /// Its id, if it is open and that client's.
-    pub fn id_in(&self, host: &Py<Host>) -> Option<Id> {
+    pub fn id_in(&self, host: &Host) -> Option<Id> {
         match &*self.0.lock() {
-            State::Open(open) if open.host.is(host) => Some(open.id),
+            State::Open(open) if open.host.serial() == host.serial() => Some(open.id),
             _ => None,
         }
     }
 
-    /// Shuts it, having run `end` if it was open and this process's own.
-    pub fn shut<R>(&self, end: impl FnOnce(&watchlock_runtime::Host, Id) -> R) -> Option<R> {
-        let open = match self.replace(State::Shut(None)) {
+    /// Ends it, having run `action` if it was open and this process's own.
+    pub fn end<R>(&self, action: impl FnOnce(&Host, Id) -> R) -> Option<R> {
+        let open = match self.replace(State::Ended(None)) {
             State::Open(open) => open,
-            shut => {
-                self.replace(shut);
+            ended => {
+                self.replace(ended);
                 return None;
             }
         };
-        let host = &open.host.get().inner;
-        if host.is_inherited() {
-            self.replace(State::Shut(Some(inherited())));
+        if open.host.is_inherited() {
+            self.replace(State::Ended(Some(inherited())));
             return None;
         }
-        let result = end(host, open.id);
+        let result = action(&open.host, open.id);
         let loss = open.watcher.state.lock().loss.clone();
-        self.replace(State::Shut(loss));
+        self.replace(State::Ended(loss));
         Some(result)
     }
 
     pub fn verify(&self) -> Result<(), Error> {
         match &*self.0.lock() {
-            State::Open(open) if open.host.get().inner.is_inherited() => Err(inherited()),
-            State::Open(open) => open.host.get().inner.check(open.id),
-            State::Shut(loss) => Err(loss.clone().unwrap_or_else(Error::released)),
+            State::Open(open) if open.host.is_inherited() => Err(inherited()),
+            State::Open(open) => open.host.check(open.id),
+            State::Ended(loss) => Err(loss.clone().unwrap_or_else(Error::released)),
         }
     }
 
@@ -110,7 +108,7 @@ impl HoldState {
     fn scope(&self, py: Python<'_>) -> Option<Py<PyAny>> {
         match &*self.0.lock() {
             State::Open(open) => open.scope.as_ref().map(|scope| scope.clone_ref(py)),
-            State::Shut(_) => None,
+            State::Ended(_) => None,
         }
     }
 
@@ -127,7 +125,7 @@ impl HoldState {
     /// Has the inbox's thread call `listener` with the loss, even one that has already happened.
     fn listen(&self, listener: Py<PyAny>) {
         let watcher = match &*self.0.lock() {
-            State::Open(open) if !open.host.get().inner.is_inherited() => open.watcher.clone(),
+            State::Open(open) if !open.host.is_inherited() => open.watcher.clone(),
             _ => return,
         };
         watcher.listen(listener);
@@ -135,18 +133,18 @@ impl HoldState {
 
     /// Undoes the acquire, even one that has succeeded.
     fn cancel(&self) {
-        self.shut(|host, id| host.cancel(id));
+        self.end(|host, id| host.cancel(id));
     }
 
     /// Releases in the background, unless that has been done.
     pub fn release_in_background(&self) {
-        self.shut(|host, id| host.start(Command::Release(id, Ending::Interrupted), Arc::new(Nobody)));
+        self.end(|host, id| host.start(Command::Release(id, Ending::Interrupted), Arc::new(Nobody)));
     }
 }
 
 impl Drop for HoldState {
     fn drop(&mut self) {
-        self.shut(|host, id| host.mark_leaked(id));
+        self.end(|host, id| host.mark_leaked(id));
     }
 }
 
@@ -160,11 +158,11 @@ fn inherited() -> Error {
 /// The mailbox for one hold's loss. Python hears of it only if somebody listens.
 pub struct Watcher {
     inbox: Inbox,
-    state: Mutex<Watched>,
+    state: Mutex<WatcherState>,
 }
 
 #[derive(Default)]
-struct Watched {
+struct WatcherState {
     loss: Option<Error>,
     listeners: Vec<Py<PyAny>>,
 }

@@ -9,6 +9,7 @@ use watchlock_runtime::{Credentials, Message, Mutex, Testing};
 
 use crate::command::PyCommand;
 use crate::inbox::{Inbox, Observer};
+use crate::records::Value;
 use crate::settings::Settings;
 use crate::waker::Waker;
 use crate::{options, records, values};
@@ -16,7 +17,7 @@ use crate::{options, records, values};
 const MAX_IDLE_CALLERS: usize = 64;
 /// A signal that another thread took, or that came just before the wait, wakes nobody.
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
-const LONG: Duration = Duration::from_secs(3600);
+const LONG_WAIT: Duration = Duration::from_secs(3600);
 
 #[pyclass(frozen, module = "watchlock._native")]
 pub struct Host {
@@ -67,7 +68,7 @@ impl Caller {
     /// The outer error is a signal handler's.
     fn wait(&mut self, py: Python<'_>, call: Id, is_main_thread: bool) -> PyResult<Result<Outcome, Error>> {
         loop {
-            let timeout = if is_main_thread { SIGNAL_CHECK } else { LONG };
+            let timeout = if is_main_thread { SIGNAL_CHECK } else { LONG_WAIT };
             py.detach(|| {
                 self.port.flush();
                 if self.port.sockets().is_empty() && !is_main_thread {
@@ -85,12 +86,11 @@ impl Caller {
             }
             // The hold begins only now that the GIL is back, which may have taken longer than a lease.
             for message in self.port.collect() {
-                match message {
-                    Message::Notice(Notice::Finished(id, result)) if id == call => {
-                        self.port.flush();
-                        return Ok(result);
-                    }
-                    _ => {}
+                if let Message::Notice(Notice::Finished(id, result)) = message
+                    && id == call
+                {
+                    self.port.flush();
+                    return Ok(result);
                 }
             }
         }
@@ -114,24 +114,19 @@ impl Host {
     }
 
     /// Makes a call and waits for it without the GIL.
-    fn run<'py>(
-        slf: &Bound<'py, Self>,
-        command: &PyCommand,
-        is_main_thread: bool,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, host) = (slf.py(), slf.get());
-        let idle = host.idle.lock().take();
-        let mut caller = idle.unwrap_or_else(|| Caller::new(host, true));
+    fn run<'py>(&self, py: Python<'py>, command: &PyCommand, is_main_thread: bool) -> Value<'py> {
+        let idle = self.idle.lock().take();
+        let mut caller = idle.unwrap_or_else(|| Caller::new(self, true));
         // An interruption drops the port, which hands its unanswered requests to the watchdog.
-        let result = match command.begin(py, slf.as_unbound(), &mut caller.port)? {
+        let result = match command.begin(&mut caller.port, &self.inbox)? {
             Some(call) => caller.wait(py, call, is_main_thread)?,
             None => Ok(Outcome::Done),
         };
-        host.idle.lock().put(caller);
+        self.idle.lock().put(caller);
         values::outcome(py, result)
     }
 
-    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn stats<'py>(&self, py: Python<'py>) -> Value<'py> {
         records::stats(py, self.inner.stats())
     }
 

@@ -84,8 +84,9 @@ impl Rules {
         headers: Headers,
         body: Option<&[u8]>,
         choice: Option<bool>,
+        is_returned: bool,
     ) -> Option<String> {
-        self.0.record(status, headers, body.map(<[u8]>::to_vec), choice)
+        self.0.record(status, headers, body.map(<[u8]>::to_vec), choice, is_returned)
     }
 
     #[staticmethod]

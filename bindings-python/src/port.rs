@@ -37,7 +37,7 @@ impl Port {
 
     /// Whether `flush` or `rewatch` has work to do.
     #[getter]
-    fn needs_tending(&self) -> bool {
+    fn needs_flush(&self) -> bool {
         self.caller.port.has_unsent() || self.has_new_sockets()
     }
 
@@ -47,8 +47,8 @@ impl Port {
     }
 
     /// Gives the call's id, or `None` if there is nothing to wait for.
-    fn start(&mut self, py: Python<'_>, command: &PyCommand) -> PyResult<Option<u64>> {
-        let call = command.begin(py, &self.host, &mut self.caller.port)?;
+    fn start(&mut self, command: &PyCommand) -> PyResult<Option<u64>> {
+        let call = command.begin(&mut self.caller.port, &self.host.get().inbox)?;
         self.caller.port.send_deferred();
         Ok(call.map(|call| call.0))
     }

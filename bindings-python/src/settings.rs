@@ -36,19 +36,14 @@ impl Settings {
     #[new]
     fn new(url: &Bound<'_, PyAny>, given: &Bound<'_, PyDict>) -> PyResult<Self> {
         let url: String = url.extract().map_err(|_| options::wrong_type("url", url, "a str"))?;
-        let (mut client, mut refresh, mut has_credentials) = (ClientOptions::default(), None, false);
+        let (mut client, mut has_credentials) = (ClientOptions::default(), false);
         options::each("ClientOptions", given, |option, value| {
-            match option {
-                "credentials" => has_credentials = !value.is_none(),
-                "credentials_refresh" => refresh = optional(option, value, duration)?,
-                _ => return Ok(option == "on_event" || client.set(option, &mut Given(option, value))?),
-            }
-            Ok(true)
+            has_credentials |= option == "credentials" && !value.is_none();
+            Ok(matches!(option, "credentials" | "on_event")
+                || client.set(option, &mut Given(option, value))?)
         })?;
-        if let Some(refresh) = refresh.filter(|_| !has_credentials) {
-            return Err(options::invalid(format!("credentials_refresh ({refresh:?}) needs credentials")));
-        }
-        let credentials_refresh = has_credentials.then(|| refresh.unwrap_or(DEFAULT_CREDENTIALS_REFRESH));
+        let credentials_refresh =
+            client.refresh_interval(has_credentials, DEFAULT_CREDENTIALS_REFRESH).map_err(exception)?;
         let config =
             Host::new(&url, client.clone(), credentials_refresh).map_err(exception)?.config().clone();
         Ok(Self { url, options: client, credentials_refresh, config })

@@ -2,6 +2,7 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 use watchlock_runtime::core::{Error, LossReason, Outcome};
 
 use crate::records::{Value, holder, leader, listing, once_status, status};
@@ -28,7 +29,7 @@ pub fn forked() -> PyErr {
 
 pub fn outcome(py: Python<'_>, result: Result<Outcome, Error>) -> Value<'_> {
     match result.map_err(exception)? {
-        Outcome::Held(held) => (held.tokens.into_vec(), held.attempt).into_bound_py_any(py),
+        Outcome::Held(held) => (PyTuple::new(py, held.tokens)?, held.attempt).into_bound_py_any(py),
         Outcome::Replayed(text) | Outcome::Ticket(text) => text.into_bound_py_any(py),
         Outcome::Leader(Some(found)) => leader(py, *found),
         Outcome::Status(found) => status(py, *found),

@@ -11,7 +11,7 @@ pub struct Id(pub u64);
 
 /// A call, which ends with one [`Notice::Finished`](crate::Notice::Finished) unless it is cancelled.
 /// `M` is the transport's mailbox.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Command<M> {
     /// Takes a lock, or begins a `once`. Yields `Held` (see [`Engine::accept`](crate::Engine::accept)),
     /// or `Replayed` for a `once` that has already run.

@@ -65,10 +65,10 @@ impl Rules {
         Ok(to_json(&self.0.identify(&head.key, &head.scope, &request)))
     }
 
-    /// The result to store, or nothing if the key is to be freed. `head` is `[status, headers, choice]`.
+    /// The result to store, or nothing if the key is to be freed. `head` is `[status, headers, choice, isReturned]`.
     pub fn record(&self, head: &str, body: Option<Vec<u8>>) -> Result<Option<String>, Error> {
-        let (status, headers, choice) = parse(head)?;
-        Ok(self.0.record(status, headers, body, choice))
+        let (status, headers, choice, is_returned) = parse(head)?;
+        Ok(self.0.record(status, headers, body, choice, is_returned))
     }
 
     /// The response for a stored result.

@@ -1,59 +1,38 @@
 //! From JavaScript, which has checked the types. The core checks the values.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::de::MapAccess;
 use serde::{Deserialize, Deserializer};
 use watchlock_core::{
     ClientConfig, ClientOptions, Command, Context, DEFAULT_GRACE, Ending, Error, ForceOptions, Id, Kind,
-    LockOptions, LockSpec, OnceOptions, OptionValue, Seen, Spelling, duration_from_millis,
+    LockOptions, LockSpec, OnceOptions, Seen, Spelling, duration_from_millis,
 };
 
 use crate::options::{self, Entry, Options};
 use crate::to_json;
 
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Error> {
-    serde_json::from_str(json).map_err(|error| Error::InvalidArgument(error.to_string()))
+    serde_json::from_str(json).map_err(invalid)
 }
 
-/// A client's options.
-#[derive(Default)]
-pub struct Settings {
-    options: ClientOptions,
-    /// How often the credentials callback is asked, if the user has said.
-    pub credentials_refresh: Option<Duration>,
+fn invalid(error: serde_json::Error) -> Error {
+    Error::InvalidArgument(error.to_string())
 }
 
-impl Options for Settings {
+/// Reads a client's options.
+pub fn client_options(json: &str) -> Result<ClientOptions, Error> {
+    let options = options::read(&mut serde_json::Deserializer::from_str(json)).map_err(invalid)?;
+    Ok(ClientOptions { spelling: Spelling::CamelCase, ..options })
+}
+
+impl Options for ClientOptions {
     fn set<'de, A: MapAccess<'de>>(
         &mut self,
         name: &str,
         value: &mut Entry<'de, A>,
     ) -> Result<bool, A::Error> {
-        if name != "credentials_refresh" {
-            return self.options.set(name, value);
-        }
-        self.credentials_refresh = value.duration()?;
-        Ok(true)
-    }
-}
-
-impl<'de> Deserialize<'de> for Settings {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        options::read(deserializer)
-    }
-}
-
-impl Settings {
-    /// Reads them.
-    pub fn parse(json: &str) -> Result<Self, Error> {
-        parse(json)
-    }
-
-    /// Those that the engine takes.
-    pub fn into_options(self) -> ClientOptions {
-        ClientOptions { spelling: Spelling::CamelCase, ..self.options }
+        ClientOptions::set(self, name, value)
     }
 }
 

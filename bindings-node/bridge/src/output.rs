@@ -3,9 +3,9 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
-use watchlock_core::{Details, Error, Event, Held, Id, Leader, LossReason, Notice, Outcome, Stats};
-
-use crate::report::{ListingReport, OnceReport, Process, Report};
+use watchlock_core::{
+    Details, Error, Event, Held, Holder, Id, Leader, Listing, LossReason, Notice, OnceStatus, Outcome, Status,
+};
 
 /// Writes one of the bridge's own types, none of which can fail to be JSON.
 pub fn to_json(value: &impl Serialize) -> String {
@@ -15,11 +15,6 @@ pub fn to_json(value: &impl Serialize) -> String {
 /// Writes an error's code, message and reason.
 pub fn error_json(error: &Error) -> String {
     to_json(&Failure::from(error))
-}
-
-/// Writes the counters, as pairs of a name and a value.
-pub fn stats_json(stats: &Stats) -> String {
-    to_json(&stats.entries().as_slice())
 }
 
 /// One item of a batch.
@@ -33,29 +28,9 @@ enum Message {
         id: u64,
         json: String,
     },
-    Status {
+    Answered {
         id: u64,
-        status: Box<Report>,
-    },
-    OnceStatus {
-        id: u64,
-        status: Option<Box<OnceReport>>,
-    },
-    Listing {
-        id: u64,
-        listing: ListingReport,
-    },
-    Ticket {
-        id: u64,
-        ticket: String,
-    },
-    Leader {
-        id: u64,
-        leader: Option<LeaderReport>,
-    },
-    Freed {
-        id: u64,
-        freed: bool,
+        value: Answer,
     },
     Failed {
         id: u64,
@@ -78,6 +53,17 @@ enum Message {
     Done(u64),
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Answer {
+    Ticket(String),
+    Freed(bool),
+    Leader(Option<Box<Leader>>),
+    Status(Box<Status>),
+    OnceStatus(Option<Box<OnceStatus>>),
+    Listing(Box<Listing>),
+}
+
 impl Output {
     /// Asks for the credentials callback to be run.
     pub const CREDENTIALS_WANTED: Self = Self(Message::CredentialsWanted);
@@ -90,21 +76,12 @@ impl Output {
             Notice::Finished(Id(id), Ok(outcome)) => match outcome {
                 Outcome::Held(Held { tokens, attempt }) => Message::Granted((id, attempt, tokens.into_vec())),
                 Outcome::Replayed(json) => Message::Replayed { id, json },
-                Outcome::Status(status) => Message::Status { id, status: Box::new((*status).into()) },
-                Outcome::OnceStatus(status) => {
-                    Message::OnceStatus { id, status: status.map(|it| Box::new((*it).into())) }
-                }
-                Outcome::Listing(listing) => Message::Listing { id, listing: (*listing).into() },
-                Outcome::Ticket(ticket) => Message::Ticket { id, ticket },
-                Outcome::Leader(leader) => {
-                    let report = |it: Box<Leader>| LeaderReport {
-                        value: it.value,
-                        token: it.token,
-                        holder: it.holder.into(),
-                    };
-                    Message::Leader { id, leader: leader.map(report) }
-                }
-                Outcome::Freed(freed) => Message::Freed { id, freed },
+                Outcome::Ticket(it) => Message::Answered { id, value: Answer::Ticket(it) },
+                Outcome::Freed(it) => Message::Answered { id, value: Answer::Freed(it) },
+                Outcome::Leader(it) => Message::Answered { id, value: Answer::Leader(it) },
+                Outcome::Status(it) => Message::Answered { id, value: Answer::Status(it) },
+                Outcome::OnceStatus(it) => Message::Answered { id, value: Answer::OnceStatus(it) },
+                Outcome::Listing(it) => Message::Answered { id, value: Answer::Listing(it) },
                 Outcome::Done => Message::Done(id),
             },
         })
@@ -176,7 +153,7 @@ struct Failure {
 #[serde(rename_all = "camelCase")]
 struct BusyReport {
     lock_name: String,
-    holder: Option<Process>,
+    holder: Option<Holder>,
     waited: f64,
 }
 
@@ -186,18 +163,11 @@ impl From<&Error> for Failure {
         let busy = match error {
             Error::Busy(busy) => Some(Box::new(BusyReport {
                 lock_name: busy.name.clone(),
-                holder: busy.holder.clone().map(Process::from),
+                holder: busy.holder.clone(),
                 waited: millis(busy.waited),
             })),
             _ => None,
         };
         Self { code: error.code(), message: error.message().into(), reason, busy }
     }
-}
-
-#[derive(Serialize)]
-struct LeaderReport {
-    value: String,
-    token: u64,
-    holder: Process,
 }

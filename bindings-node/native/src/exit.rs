@@ -14,7 +14,7 @@ thread_local! {
     static IS_HOOKED: Cell<bool> = Cell::default();
 }
 
-pub(crate) fn enrol(env: &Env, port: &Rc<RefCell<Port>>) -> Result<()> {
+pub(crate) fn register(env: &Env, port: &Rc<RefCell<Port>>) -> Result<()> {
     if !IS_HOOKED.replace(true) {
         env.add_env_cleanup_hook((), |()| {
             IS_HOOKED.set(false);

@@ -13,7 +13,7 @@ use napi::bindgen_prelude::Function;
 use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi::{Env, Result, Status};
 use napi_derive::napi;
-use watchlock_js_bridge::{self as bridge, Output, Settings};
+use watchlock_js_bridge::{self as bridge, Output};
 use watchlock_runtime::core::router::ConnectionId;
 use watchlock_runtime::core::{Error, Id, duration_from_millis};
 use watchlock_runtime::{Credentials, DEFAULT_CREDENTIALS_REFRESH, Host, Message, Mutex, Port};
@@ -40,10 +40,10 @@ impl Engine {
         watches_sockets: bool,
         wake: Function<'_, (), ()>,
     ) -> Result<Self> {
-        let settings = Settings::parse(&settings).map_err(refusal)?;
-        let refresh = settings.credentials_refresh.unwrap_or(DEFAULT_CREDENTIALS_REFRESH);
-        let host = Host::new(&url, settings.into_options(), has_credentials.then_some(refresh));
-        let host = host.map_err(refusal)?;
+        let options = bridge::client_options(&settings).map_err(refusal)?;
+        let refresh =
+            options.refresh_interval(has_credentials, DEFAULT_CREDENTIALS_REFRESH).map_err(refusal)?;
+        let host = Host::new(&url, options, refresh).map_err(refusal)?;
 
         let wake = wake.build_threadsafe_function::<()>().weak::<true>().build()?;
         let wake: Wake = Box::new(move || _ = wake.call((), ThreadsafeFunctionCallMode::NonBlocking));
@@ -51,7 +51,7 @@ impl Engine {
         let own_wake = wake.clone();
         let call_wake = move || own_wake.lock().iter().for_each(|wake| wake());
         let port = Rc::new(RefCell::new(Port::new(host.clone(), watches_sockets, call_wake)));
-        exit::enrol(&env, &port)?;
+        exit::register(&env, &port)?;
         let engine = Self { host, port, wake };
         engine.report_holds(false);
         Ok(engine)
@@ -104,7 +104,7 @@ impl Engine {
     /// The counters.
     #[napi(catch_unwind)]
     pub fn stats(&self) -> String {
-        bridge::stats_json(&self.host.stats())
+        bridge::to_json(&self.host.stats())
     }
 
     /// Whether each acquire and release is an event.
@@ -164,7 +164,7 @@ impl Engine {
 
     /// Sends the requests that have gathered, and gives a number that changes whenever the sockets do.
     #[napi(catch_unwind)]
-    pub fn flush(&self) -> f64 {
+    pub fn send(&self) -> f64 {
         let mut port = self.port.borrow_mut();
         port.flush();
         port.generation() as f64

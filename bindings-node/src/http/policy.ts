@@ -3,7 +3,9 @@
 import { compiledModule } from "#wasm-http-module";
 
 import { callback, checkOptions } from "../arguments";
-import { BaseClient } from "../client";
+import { checkClient } from "../client";
+import type { BaseClient } from "../client";
+import { checked } from "../driver";
 import { InvalidArgument, WatchlockError } from "../errors";
 import { Buffer, messageOf, warn } from "../runtime";
 import * as wasm from "./glue";
@@ -40,21 +42,14 @@ export class Policy {
   readonly #storage: ConstructorParameters<typeof Run>[1];
 
   constructor(client: BaseClient, options: unknown) {
-    if (!(client instanceof BaseClient)) {
-      // The value is not shown, as a URL may hold a password.
-      throw new InvalidArgument(`client (of type ${typeof client}) must be a watchlock client`);
-    }
+    checkClient(client);
     const { scope, fingerprint, store, wait = 0, keep, onCrash, ...rest } = checkOptions(options, OPTIONS);
     this.#client = client;
     this.#scope = callback("scope", scope);
     this.#fingerprint = fingerprint;
     client.checkOnce((this.#once = { wait, keep, onCrash }));
     const Rules = client.nativeRules() ?? wasmRules();
-    try {
-      this.#rules = new Rules(JSON.stringify(rest));
-    } catch (error) {
-      throw new InvalidArgument(typeof error === "string" ? error : messageOf(error));
-    }
+    this.#rules = checked(() => new Rules(JSON.stringify(rest)));
     const [header, bodyLimit, maxBytes, failure, refusals] = JSON.parse(this.#rules.constants()) as Constants;
     this.#header = header;
     this.bodyLimit = bodyLimit;
@@ -64,7 +59,7 @@ export class Policy {
 
   /** The request's key, or null if it passes through. */
   admit(method: string, header: (name: string) => string | undefined): string | null | Answer {
-    return opened<string | null>(this.#rules.admit(method, header(this.#header), header("content-length")));
+    return unwrap<string | null>(this.#rules.admit(method, header(this.#header), header("content-length")));
   }
 
   /** Takes the key. `request` and `rest` are for the application's callbacks. */
@@ -92,7 +87,7 @@ export class Policy {
       );
     }
     const json = JSON.stringify({ ...head, target: head.target.toWellFormed(), key, scope });
-    const identity = opened<Identity>(this.#rules.identify(json, seen, formerBody, custom));
+    const identity = unwrap<Identity>(this.#rules.identify(json, seen, formerBody, custom));
     if ("status" in identity) return identity;
 
     try {
@@ -115,7 +110,7 @@ function wasmRules(): RulesClass {
   return wasm.Rules;
 }
 
-function opened<T>(json: string): T | Answer {
+function unwrap<T>(json: string): T | Answer {
   const verdict = JSON.parse(json) as Verdict<T>;
   return verdict.Err ? verdict.Err : verdict.Ok;
 }

@@ -51,10 +51,7 @@ export class Run {
     return runInside(this.#running.scope, () => handler(), this.#running.hold);
   }
 
-  /**
-   * Says which status the handler itself answered with, if any. A framework may have made any other from an error
-   * that came after the effect, so no other frees the key by the default rule.
-   */
+  /** Says which status the handler itself answered with, if any. No other frees the key by default. */
   noteReturned(status: number | undefined): void {
     this.#returnedStatus = status;
   }
@@ -106,15 +103,19 @@ export class Run {
     const [status, sent] = this.#head;
     // An SDK's error may carry the mark that another service put on its own response.
     const headers = this.hasThrown() ? sent.filter(([name]) => name !== "idempotency-store") : sent;
-    const head = JSON.stringify([status, headers, this.#choice(status, headers) ?? null]);
+    const head = JSON.stringify([
+      status,
+      headers,
+      this.#choice(status, headers) ?? null,
+      status === this.#returnedStatus,
+    ]);
     return rules.record(head, this.#size > maxBytes ? undefined : Buffer.concat(this.#chunks));
   }
 
   #choice(status: number, headers: Header[]): boolean | undefined {
     try {
       const choice = this.#storage.store?.({ status, headers: Object.fromEntries(headers) });
-      if (choice === undefined) return status === this.#returnedStatus ? undefined : true;
-      if (typeof choice === "boolean") return choice;
+      if (choice === undefined || typeof choice === "boolean") return choice;
       throw new TypeError(`it gave a value of type ${typeof choice}, not true, false or undefined`);
     } catch (error) {
       warn(`the store callback failed, so the response is stored: ${messageOf(error)}`);

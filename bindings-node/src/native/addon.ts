@@ -14,7 +14,7 @@ export interface Engine extends Driver {
   advance(milliseconds: number): void;
   lose(name: string): void;
   setOutage(isDown: boolean): void;
-  flush(): number;
+  send(): number;
   connections(): number[];
   duplicateSocket(connection: number): number | null;
   feed(connection: number, bytes: Uint8Array, length: number): void;

@@ -24,7 +24,7 @@ export class Sockets {
   }
 
   flush(): void {
-    const generation = this.#engine.flush();
+    const generation = this.#engine.send();
     if (generation === this.#generation) return;
     this.#generation = generation;
     const connections = this.#engine.connections();

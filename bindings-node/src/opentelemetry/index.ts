@@ -5,8 +5,8 @@ import type { MeterProvider, TracerProvider } from "@opentelemetry/api";
 
 import { checkOptions, refuse } from "../arguments";
 import type { Check } from "../arguments";
-import { BaseClient } from "../client";
-import { InvalidArgument } from "../errors";
+import { checkClient } from "../client";
+import type { BaseClient } from "../client";
 import { Recorder } from "./recorder";
 
 /** Where spans and metrics go. */
@@ -33,14 +33,11 @@ const OPTIONS = {
  * It covers the calls that begin from now on. Doing it again replaces the providers.
  */
 export function instrument<Client extends BaseClient>(client: Client, options?: InstrumentOptions): Client {
-  if (!(client instanceof BaseClient)) {
-    // The value is not shown, as a URL may hold a password.
-    throw new InvalidArgument(`client (of type ${typeof client}) must be a watchlock client`);
-  }
+  checkClient(client);
   const { tracerProvider = trace, meterProvider } = checkOptions(options, OPTIONS);
   const tracer = tracerProvider.getTracer("watchlock");
   client.observeWith(
-    (shared) => new Recorder(shared, tracer, () => meterProvider ?? metrics.getMeterProvider()),
+    (state) => new Recorder(state, tracer, () => meterProvider ?? metrics.getMeterProvider()),
   );
   return client;
 }

@@ -32,14 +32,14 @@ const ENDINGS: Record<string, string | undefined> = {
 const NO_ERRORS = new Set("acquired replayed busy cancelled released detached stored retryable".split(" "));
 
 export class Recorder implements Observer {
-  readonly #shared: ClientState;
+  readonly #client: ClientState;
   readonly #tracer: Tracer;
   readonly #meterProvider: () => MeterProvider;
   readonly #holds = new Map<number, { subject: Subject; state: HoldState; end: End }>();
   #instruments: Instruments | undefined;
 
-  constructor(shared: ClientState, tracer: Tracer, meterProvider: () => MeterProvider) {
-    this.#shared = shared;
+  constructor(client: ClientState, tracer: Tracer, meterProvider: () => MeterProvider) {
+    this.#client = client;
     this.#tracer = tracer;
     this.#meterProvider = meterProvider;
   }
@@ -82,8 +82,7 @@ export class Recorder implements Observer {
 
   #subjectOf(spec: { kind?: string; names?: string[]; label?: string }): Subject {
     const { kind = "lock", names = [], label } = spec;
-    const sorted = names.length === 1 ? undefined : this.#shared.driver.names(JSON.stringify(spec));
-    const [name = ""] = sorted ? (JSON.parse(sorted) as string[]) : names;
+    const [name = ""] = names.length === 1 ? names : (this.#client.checkSpec(JSON.stringify(spec)) ?? []);
     return { name, kind, label: label || undefined };
   }
 

@@ -25,7 +25,7 @@ export class WasmDriver implements Driver {
   readonly #connections: Connections;
   #alarm: NodeJS.Timeout | undefined;
   #isPumping = false;
-  #isOrphaned = false;
+  #isDropped = false;
 
   constructor(transport: Transport, settings: object, wake: () => void) {
     initSync({ module: compiledModule() });
@@ -34,33 +34,33 @@ export class WasmDriver implements Driver {
     if (transport.sentinels?.addresses.length === 0)
       throw new InvalidArgument("the list of Sentinels is empty");
     for (const { host, port } of transport.sentinels?.addresses ?? []) seeds.add(host, port);
-    this.#engine = checked(() => new Engine(JSON.stringify(settings), ...identity, seeds, clock));
+    this.#engine = new Engine(JSON.stringify(settings), ...identity, seeds, clock);
     this.#wake = wake;
-    this.#connections = new Connections(transport, () => this.#touch());
+    this.#connections = new Connections(transport, () => this.#use());
   }
 
   names(spec: string): string | undefined {
-    return checked(() => this.#engine.names(spec));
+    return this.#engine.names(spec);
   }
 
   start(call: string): number {
-    return checked(() => this.#touch().start(call));
+    return this.#use().start(call);
   }
 
   collect(): string {
-    return this.#touch().collect();
+    return this.#use().collect();
   }
 
   cancel(call: number): void {
-    this.#touch().cancel(call);
+    this.#use().cancel(call);
   }
 
   check(hold: number): string | undefined {
-    return this.#touch().check(hold);
+    return this.#use().check(hold);
   }
 
   markLeaked(hold: number): void {
-    this.#touch().markLeaked(hold);
+    this.#use().markLeaked(hold);
   }
 
   stats(): string {
@@ -73,12 +73,12 @@ export class WasmDriver implements Driver {
 
   /** For a client that nobody refers to any more. Its holds are left alone. */
   closeWhenUnused(): void {
-    this.#isOrphaned = true;
-    this.#touch();
+    this.#isDropped = true;
+    this.#use();
   }
 
   /** The engine, for a call after which it may have orders or messages. */
-  #touch(): Engine {
+  #use(): Engine {
     if (!this.#isPumping) queueMicrotask(() => this.#pump());
     this.#isPumping = true;
     return this.#engine;
@@ -86,18 +86,18 @@ export class WasmDriver implements Driver {
 
   #pump(): void {
     const engine = this.#engine;
-    if (this.#isOrphaned && engine.isUnused()) {
-      this.#isOrphaned = false;
+    if (this.#isDropped && engine.isUnused()) {
+      this.#isDropped = false;
       // Nothing is held, so the grace only serves results that are still being stored.
       engine.start('{"closeWithin":1e300}');
     }
     this.#isPumping = false;
-    for (const order of JSON.parse(engine.orders()) as Order[]) this.#obey(order);
+    for (const order of JSON.parse(engine.orders()) as Order[]) this.#carryOut(order);
     if (engine.isClosed()) timers.clearTimeout(this.#alarm);
     if (engine.hasMessages()) this.#wake();
   }
 
-  #obey(order: Order): void {
+  #carryOut(order: Order): void {
     switch (order.type) {
       case "connect":
         return void this.#connections.connect(order.id, order, order.isSentinel);
@@ -113,16 +113,7 @@ export class WasmDriver implements Driver {
   #setAlarm(at: number): void {
     timers.clearTimeout(this.#alarm);
     const delay = Math.min(Math.max(Math.ceil(at - clock.now()), 0), LONGEST_SLEEP_MS);
-    this.#alarm = timers.setTimeout(() => this.#touch().onAlarm(), delay).unref();
-  }
-}
-
-/** Turns the module's refusal of an argument into `InvalidArgument`. */
-function checked<T>(action: () => T): T {
-  try {
-    return action();
-  } catch (error) {
-    throw typeof error === "string" ? new InvalidArgument(error) : error;
+    this.#alarm = timers.setTimeout(() => this.#use().onAlarm(), delay).unref();
   }
 }
 

@@ -34,9 +34,9 @@ export class Client extends BaseClient {
     const transport = transportOf(redis);
     const { onEvent, ...settings } = checkOptions(options, COMMON_OPTIONS);
     settings.prefix = text("the transport's prefix", transport.prefix ?? "") + (settings.prefix ?? "");
-    const shared = new ClientState((wake) => new WasmDriver(transport, settings, wake), onEvent);
-    super(shared);
-    collected.register(shared, shared.driver);
+    const state = new ClientState((wake) => new WasmDriver(transport, settings, wake), onEvent);
+    super(state);
+    collected.register(state, state.driver);
   }
 }
 

@@ -7,8 +7,8 @@ mod driver;
 
 use wasm_bindgen::prelude::wasm_bindgen;
 use watchlock_core::router::{Address, ConnectionId, Discovery, Login, Router, Servers, Value};
-use watchlock_core::{Error, Failure, Id, Identity};
-use watchlock_js_bridge::{self as bridge, Output, Settings};
+use watchlock_core::{ClientOptions, Error, Failure, Id, Identity};
+use watchlock_js_bridge::{self as bridge, Output};
 
 use self::driver::{Clock, Message, Outbox};
 
@@ -29,8 +29,7 @@ impl Engine {
         servers: Seeds,
         clock: Clock,
     ) -> Result<Engine, String> {
-        let config = Settings::parse(settings).and_then(|settings| settings.into_options().check());
-        let config = config.map_err(refusal)?;
+        let config = bridge::client_options(settings).and_then(ClientOptions::check).map_err(refusal)?;
         let router = Router::new(Outbox::new(clock), &config, servers.0);
         Ok(Self(watchlock_core::Engine::new(router, config, Identity { uuid, host, pid }), Vec::new()))
     }
@@ -80,7 +79,7 @@ impl Engine {
 
     /// The counters.
     pub fn stats(&self) -> String {
-        bridge::stats_json(&self.0.stats())
+        bridge::to_json(&self.0.stats())
     }
 
     /// Whether each acquire and release is an event.

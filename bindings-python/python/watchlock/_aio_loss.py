@@ -10,7 +10,7 @@ from ._errors import LockLost
 from ._loop import call_on
 from ._native import HoldState
 from ._options import OnLost
-from ._tasks import kept
+from ._tasks import spawn
 from ._workers import Workers, log
 
 
@@ -90,11 +90,8 @@ def relay_to_loop(on_lost: OnLost, workers: Workers) -> OnLost:
         except Exception:
             log.exception("the on_lost callback raised")
 
-    def start(loss: LockLost) -> None:
-        kept(loop.create_task(call(loss)))
-
     def relay(loss: LockLost) -> None:
-        if not call_on(loop, start, loss):
+        if not call_on(loop, lambda: spawn(call(loss))):
             workers.submit(lambda: asyncio.run(call(loss)))
 
     return relay

@@ -87,7 +87,7 @@ class Hold(BaseHold):
         finish(self._release(kind))
 
     def _relay_of(self, on_lost: OnLost) -> OnLost:
-        workers = self._client._shared().process.loss_callbacks
+        workers = self._client._state().process.loss_callbacks
         return lambda error: workers.submit(functools.partial(on_lost, error))
 
 
@@ -142,7 +142,7 @@ class Lock(BaseLock[Hold]):
         try:
             command, opener = self._entering(hold, sys._getframe(1))
             if self._client._telemetry is None:
-                self._open(hold, self._client._shared().run(command), opener)
+                self._open(hold, self._client._state().run(command), opener)
             else:
                 self._open(hold, finish(hold._wait(command)), opener)
             return hold
@@ -158,7 +158,7 @@ class Lock(BaseLock[Hold]):
 
     def _exit(self, hold: Hold, kind: type[BaseException] | None) -> None:
         if kind is None and hold._span is None:
-            self._client._shared().run(Command.release(hold._state))
+            self._client._state().run(Command.release(hold._state))
         else:
             finish(hold._release(kind))
 
@@ -357,7 +357,7 @@ class Client(BaseClient[Lock]):
 
     def _run(self, command: Command) -> Steps[Any]:
         yield from ()
-        return self._shared().run(command)
+        return self._state().run(command)
 
     def _block(self, function: Callable[[], None]) -> Steps[None]:
         yield from ()

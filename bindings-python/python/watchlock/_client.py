@@ -35,7 +35,7 @@ class BaseClient(Generic[LockT]):
                 check_function(option, callback)
         self._options = options
         # By process id, and made on first use: gevent may patch a child after the fork.
-        self._shared_by_pid: dict[int, ClientState] = {}
+        self._states: dict[int, ClientState] = {}
         self._is_closed = False
         self._telemetry: Telemetry | None = None
 
@@ -77,17 +77,17 @@ class BaseClient(Generic[LockT]):
 
     def stats(self) -> Stats:
         """The client's counters in this process."""
-        return self._shared().host.stats()
+        return self._state().host.stats()
 
     @property
     def testing(self) -> Testing:
         """For unit tests. Raises `InvalidArgument` unless the URL is `memory://`."""
-        return Testing(self._shared())
+        return Testing(self._state())
 
     def _use_telemetry(self, telemetry: Telemetry) -> None:
         self._telemetry = telemetry
-        for shared in list(self._shared_by_pid.values()):
-            shared.telemetry = telemetry
+        for state in list(self._states.values()):
+            state.telemetry = telemetry
 
     def _lock(self, spec: Spec, options: LockOptions) -> LockT:
         if (on_lost := options.get("on_lost")) is not None:
@@ -107,15 +107,15 @@ class BaseClient(Generic[LockT]):
         name_for = namer(name, function)
         return lambda *args, **kwargs: self.lock(name_for(*args, **kwargs), **options)
 
-    def _shared(self) -> ClientState:
+    def _state(self) -> ClientState:
         try:
-            return self._shared_by_pid[os.getpid()]
+            return self._states[os.getpid()]
         except KeyError:
             pass
-        shared = ClientState(self._settings, self._options, self._telemetry)
-        if self._is_closed and self._shared_by_pid:
-            shared.host.closer().close_now()
-        return self._shared_by_pid.setdefault(os.getpid(), shared)
+        state = ClientState(self._settings, self._options, self._telemetry)
+        if self._is_closed and self._states:
+            state.host.closer().close_now()
+        return self._states.setdefault(os.getpid(), state)
 
     def _once(
         self, key: str, fn: Callable[[Any], object], result: object, options: OnceOptions
@@ -136,8 +136,8 @@ class BaseClient(Generic[LockT]):
         command = Command.close(grace)
         self._is_closed = True
         yield from self._run(command)
-        if (shared := self._shared()).has_hook:
-            yield from self._block(shared.flush_hook)
+        if (state := self._state()).has_hook:
+            yield from self._block(state.flush_hook)
 
     def _run(self, command: Command) -> Steps[Any]:
         """Makes a call, waiting in this API's way."""

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 MethodT = TypeVar("MethodT", bound=Callable[..., object])
 
 
-class Caller(Protocol):
+class LockClient(Protocol):
     """What holds and locks need of their client."""
 
     _telemetry: Telemetry | None
 
     def _run(self, command: Command) -> Steps[Any]: ...
-    def _shared(self) -> ClientState: ...
+    def _state(self) -> ClientState: ...
 
 
 def guarded(method: MethodT) -> MethodT:
@@ -62,9 +62,9 @@ class BaseHold:
     _is_async: ClassVar[bool]
     _current_task: ClassVar[Callable[[], Any]] = staticmethod(current_task)
     _attempt: int
-    _tokens: list[int]
+    _tokens: tuple[int, ...]
 
-    def __init__(self, client: Caller, spec: Spec, on_lost: OnLost | None) -> None:
+    def __init__(self, client: LockClient, spec: Spec, on_lost: OnLost | None) -> None:
         self._state = HoldState()
         self._client = client
         self._spec = spec
@@ -181,7 +181,7 @@ class BaseHold:
             if self._span is not None:
                 self._span.end("released")
 
-    def _begin(self, granted: tuple[list[int], int]) -> None:
+    def _begin(self, granted: tuple[tuple[int, ...], int]) -> None:
         self._tokens, self._attempt = granted
         if self._on_lost is not None:
             self._state.listen(self._relay_of(self._on_lost))

@@ -9,7 +9,7 @@ from types import FrameType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ._context import SCOPES, close_scope, open_scope
-from ._hold import BaseHold, Caller, guarded
+from ._hold import BaseHold, LockClient, guarded
 from ._native import Command, HoldState, Spec
 from ._options import OnLost
 from ._records import Status
@@ -26,7 +26,7 @@ class BaseLock(Generic[HoldT]):
 
     _hold_class: type[HoldT]
 
-    def __init__(self, client: Caller, spec: Spec, on_lost: OnLost | None) -> None:
+    def __init__(self, client: LockClient, spec: Spec, on_lost: OnLost | None) -> None:
         self._client = client
         self._spec = spec
         self._on_lost = on_lost
@@ -62,7 +62,9 @@ class BaseLock(Generic[HoldT]):
         opener = None if _pair_with_exit(hold, frame) else frame
         return hold._acquiring(None, is_scope=True, try_once=self._tries_once), opener
 
-    def _open(self, hold: HoldT, granted: tuple[list[int], int], opener: FrameType | None) -> None:
+    def _open(
+        self, hold: HoldT, granted: tuple[tuple[int, ...], int], opener: FrameType | None
+    ) -> None:
         """Opens the scope. The caller cancels the hold if this raises."""
         hold._begin(granted)
         open_scope(hold._state, hold)

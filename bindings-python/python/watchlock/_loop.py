@@ -26,7 +26,7 @@ class LoopPort:
     def __init__(self, host: Host, loop: Any) -> None:
         self.loop = loop
         self._calls: dict[int | None, CallFuture] = {}
-        self._is_tending_due = self._is_closed = False
+        self._is_flush_due = self._is_closed = False
         self._waker_descriptor: int | None = None
         self._socket_descriptors: list[int] = []
         try:
@@ -43,10 +43,10 @@ class LoopPort:
         call = self._port.start(command)
         if call is not None:
             self._calls[call] = CallFuture(self.loop)
-            if not self._is_tending_due and self._port.needs_tending:
+            if not self._is_flush_due and self._port.needs_flush:
                 # The requests of one turn of the loop share a write.
-                self.loop.call_soon(self._tend)
-                self._is_tending_due = True
+                self.loop.call_soon(self._flush)
+                self._is_flush_due = True
         return self._wait(call, self._calls.get(call))  # type: ignore[return-value]
 
     @types.coroutine
@@ -90,12 +90,12 @@ class LoopPort:
         try:
             ended = self._port.take(readable)
         except Closed as error:
-            return self._disown(error)
+            return self._fail_inherited_calls(error)
         self._resume(iter(ended))
 
     def _resume(self, ended: Iterator[tuple[int | None, Notice | Closed]]) -> None:
         """Runs the tasks whose calls have ended, and then sends their next requests together."""
-        self._is_tending_due = True
+        self._is_flush_due = True
         try:
             for call, notice in ended:
                 if future := self._calls.pop(call, None):
@@ -104,23 +104,23 @@ class LoopPort:
             # A task has raised `KeyboardInterrupt` or `SystemExit`, and the loop may run again.
             self.loop.call_soon(self._resume, ended)
             raise
-        self._is_tending_due = False
-        if self._port.needs_tending:
-            self._tend()
+        self._is_flush_due = False
+        if self._port.needs_flush:
+            self._flush()
 
-    def _tend(self) -> None:
-        self._is_tending_due = False
+    def _flush(self) -> None:
+        self._is_flush_due = False
         if self._is_closed:
             return
         try:
             self._port.flush()
         except Closed as error:
-            return self._disown(error)
+            return self._fail_inherited_calls(error)
         if self._port.has_new_sockets:
             self._unwatch_sockets()
             self._socket_descriptors = [self._watch(*each) for each in self._port.rewatch()]
 
-    def _disown(self, error: Closed) -> None:
+    def _fail_inherited_calls(self, error: Closed) -> None:
         """This is a forked child, and the calls are the parent's."""
         self.close()
         self._resume(iter([(call, error) for call in self._calls]))

@@ -12,20 +12,20 @@ class Testing:
 
     __test__ = False
 
-    def __init__(self, shared: ClientState) -> None:
-        shared.host.check_testing()
-        self._shared = shared
+    def __init__(self, state: ClientState) -> None:
+        state.host.check_testing()
+        self._state = state
 
     def hold(self, name: str) -> None:
         """Makes a name busy for every primitive, `once` included, as if another process held it.
 
         That lasts until `release`. A name that is held already raises `InvalidArgument`.
         """
-        self._shared.host.hold(name)
+        self._state.host.hold(name)
 
     def release(self, name: str) -> None:
         """Ends what `hold` began, and lets waiters in. Any other name is left as it is."""
-        self._shared.host.release(name)
+        self._state.host.release(name)
 
     def advance(self, duration: Duration) -> None:
         """Moves time ahead, by up to 366 days, without sleeping.
@@ -33,17 +33,17 @@ class Testing:
         Leases, waits and `keep` end, and the watchdog renews what it holds. The `lost` event of a
         hold that was lost is set when this returns.
         """
-        self._shared.host.advance(duration)
-        self._shared.process.flush()
+        self._state.host.advance(duration)
+        self._state.process.flush()
 
     def lose(self, name: str) -> None:
         """Takes a name or a running `once` key from its holders, as an eviction would.
 
         Their `lost` events are set when this returns.
         """
-        self._shared.host.lose(name)
-        self._shared.process.flush()
+        self._state.host.lose(name)
+        self._state.process.flush()
 
     def set_outage(self, is_down: bool) -> None:
         """Begins or ends an outage, in which every request is refused and leases run on."""
-        self._shared.host.set_outage(is_down)
+        self._state.host.set_outage(is_down)

@@ -115,7 +115,7 @@ class Hold(BaseHold):
         return awaitable_with_cleanup(self._release(kind), self._state.release_in_background)
 
     def _relay_of(self, on_lost: OnLost) -> OnLost:
-        return relay_to_loop(on_lost, self._client._shared().process.loss_callbacks)
+        return relay_to_loop(on_lost, self._client._state().process.loss_callbacks)
 
 
 class Lock(BaseLock[Hold]):
@@ -390,7 +390,7 @@ class Client(BaseClient[Lock]):
         await self.close()
 
     def _run(self, command: Command) -> Operation[Any]:
-        return self._shared().port(asyncio.get_running_loop()).run(command)
+        return self._state().port(asyncio.get_running_loop()).run(command)
 
     def _block(self, function: Callable[[], None]) -> Steps[None]:
         return asyncio.to_thread(function).__await__()

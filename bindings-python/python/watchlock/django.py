@@ -17,7 +17,7 @@ from ._http.policy import Fingerprint, Policy
 from ._http.run import Run, Stream, astream
 from ._native import Rules
 from ._options import IdempotencyOptions
-from ._tasks import kept
+from ._tasks import spawn
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -69,11 +69,11 @@ def idempotent(
             except Answer as answer:
                 return _response_of(answer)
             # In a task of its own, because Django cancels this one when the client disconnects.
-            handler = kept(asyncio.create_task(_ahandle(run, request, get_response)))
+            handler = spawn(_ahandle(run, request, get_response))
             try:
                 return await asyncio.shield(handler)
             except asyncio.CancelledError:
-                kept(asyncio.create_task(_read_for_nobody(run, handler)))
+                spawn(_read_for_nobody(run, handler))
                 raise
 
         return aserve if is_async else serve

@@ -12,7 +12,7 @@ use tracing::Instrument;
 use watchlock_core::OnceOptions;
 use watchlock_core::idempotency::{self as rules, Response as Answer};
 
-use super::Policy;
+use super::options::Policy;
 use super::recording::Recording;
 use crate::hold::Guard;
 use crate::once::Begun;

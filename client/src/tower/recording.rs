@@ -14,7 +14,7 @@ use tracing::Instrument;
 use watchlock_core::Ending;
 use watchlock_core::idempotency::{MAX_BODY_BYTES, failure_record};
 
-use super::Policy;
+use super::options::Policy;
 use crate::hold::Guard;
 
 pub struct Recording {
@@ -93,7 +93,7 @@ impl Recording {
     async fn finish(mut self, body: Vec<u8>) {
         let (headers, body) =
             (std::mem::take(&mut self.headers), (body.len() <= MAX_BODY_BYTES).then_some(body));
-        let record = self.policy.rules.record(self.status, headers, body, self.choice);
+        let record = self.policy.rules.record(self.status, headers, body, self.choice, true);
         self.end(record).await;
     }
 

@@ -6,6 +6,7 @@ use mime::Mime;
 use percent_encoding::percent_decode;
 use sha2::{Digest, Sha256};
 
+use super::hasher::Hasher;
 use super::{form, json};
 
 /// What an adapter captured of a request. A header that is missing is empty.
@@ -98,23 +99,4 @@ fn without_incidentals(media: &Mime) -> String {
     let mut parameters: Vec<_> = parameters.map(|(name, value)| format!(";{name}=\"{value}\"")).collect();
     parameters.sort();
     media.essence_str().to_owned() + &parameters.concat()
-}
-
-/// Each piece comes after its length, so that no two sequences of pieces are hashed alike.
-#[derive(Default)]
-pub(super) struct Hasher(Sha256);
-
-impl Hasher {
-    pub fn add(&mut self, piece: impl AsRef<[u8]>) {
-        self.add_count(piece.as_ref().len());
-        self.0.update(piece);
-    }
-
-    pub fn add_count(&mut self, count: usize) {
-        self.0.update((count as u64).to_le_bytes());
-    }
-
-    pub fn finish(self) -> [u8; 32] {
-        self.0.finalize().into()
-    }
 }

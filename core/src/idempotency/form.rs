@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use futures_util::{FutureExt, stream};
 use percent_encoding::percent_decode;
 
-use super::fingerprint::Hasher;
+use super::hasher::Hasher;
 
 /// Hashes `application/x-www-form-urlencoded`. Fields stay bytes, since as text `%FE` and `%FF` would be the same.
 pub fn hash_urlencoded(hasher: &mut Hasher, text: &[u8]) {

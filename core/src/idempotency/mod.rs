@@ -14,6 +14,7 @@
 
 mod fingerprint;
 mod form;
+mod hasher;
 mod json;
 mod key;
 mod response;
@@ -78,7 +79,7 @@ impl Rules {
             )));
         }
         Ok(Self {
-            header: header_name("header", &header_title)?,
+            header: storage::header_name("header", &header_title)?,
             header_title,
             methods: methods.iter().map(|method| method.to_ascii_uppercase()).collect(),
             is_required: options.required,
@@ -140,8 +141,23 @@ impl Rules {
             former_fingerprint,
         })
     }
-}
 
-fn header_name(option: &str, name: &str) -> Result<HeaderName, Error> {
-    name.parse().map_err(|_| Error::InvalidArgument(format!("{option} ({name:?}) must name a header")))
+    /// The result to store for a handler's response, or `None` if the key is to be freed.
+    ///
+    /// Header values are as in [`Response`]. `body` is `None` if it grew past [`MAX_BODY_BYTES`].
+    /// `choice` is what the application's `store` callback gave; the handler's own mark comes before it. Without
+    /// either, a status frees the key only if it `is_returned` by the handler itself, since a framework may have made
+    /// any other response from an error that came after the effect.
+    pub fn record(
+        &self,
+        status: u16,
+        mut headers: Vec<(String, String)>,
+        body: Option<Vec<u8>>,
+        choice: Option<bool>,
+        is_returned: bool,
+    ) -> Option<String> {
+        headers.iter_mut().for_each(|(name, _)| name.make_ascii_lowercase());
+        storage::is_stored(status, &headers, choice, is_returned)
+            .then(|| storage::record(status, headers, body, &self.replayed_headers))
+    }
 }

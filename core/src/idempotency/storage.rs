@@ -1,6 +1,8 @@
 //! Which responses are stored, and how much of them.
 
-use super::{Response, Rules, header_name};
+use http::HeaderName;
+
+use super::response::Response;
 use crate::{Error, MAX_RESULT_BYTES};
 
 /// No longer body can be stored, as three bytes take four in base64. An adapter need not keep more.
@@ -25,35 +27,31 @@ const ALWAYS_REPLAYED: [&str; 9] = [
 const NEVER_REPLAYED: [&str; 7] =
     ["set-cookie", "connection", "content-length", "keep-alive", "trailer", "transfer-encoding", "upgrade"];
 
-impl Rules {
-    /// The result to store for a handler's response, or `None` if the key is to be freed.
-    ///
-    /// Header values are as in [`Response`]. `body` is `None` if it grew past [`MAX_BODY_BYTES`].
-    /// `choice` is what the application's `store` callback gave; the handler's own mark comes before it. Where
-    /// that gave nothing, an adapter gives `true` unless it saw the handler return this status, since a framework may
-    /// have made the response from an error that came after the effect.
-    pub fn record(
-        &self,
-        status: u16,
-        mut headers: Vec<(String, String)>,
-        body: Option<Vec<u8>>,
-        choice: Option<bool>,
-    ) -> Option<String> {
-        headers.iter_mut().for_each(|(name, _)| name.make_ascii_lowercase());
-        let header = |wanted| headers.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.trim());
-        let mark = header(MARK).and_then(|mark| mark.to_ascii_lowercase().parse().ok());
-        if !mark.or(choice).unwrap_or_else(|| !was_not_carried_out(status, header("retry-after").is_some())) {
-            return None;
-        }
-        headers.retain(|(name, _)| {
-            ALWAYS_REPLAYED.contains(&name.as_str()) || self.replayed_headers.contains(name)
-        });
-        let record = body.map(|body| Response { status, headers, body }.to_json());
-        Some(record.filter(|record| record.len() <= MAX_RESULT_BYTES).unwrap_or_else(|| {
-            Response::problem(500, "The request was run, but its response was too large to be stored.")
-                .to_json()
-        }))
-    }
+/// Whether a response is stored, rather than freeing its key. The names of its headers are in lower case.
+pub(super) fn is_stored(
+    status: u16,
+    headers: &[(String, String)],
+    choice: Option<bool>,
+    is_returned: bool,
+) -> bool {
+    let header = |wanted| headers.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.trim());
+    let mark = header(MARK).and_then(|mark| mark.to_ascii_lowercase().parse().ok());
+    mark.or(choice)
+        .unwrap_or_else(|| !(is_returned && was_not_carried_out(status, header("retry-after").is_some())))
+}
+
+/// The result for a response that is stored. `replayed` names the headers that the application adds to the usual ones.
+pub(super) fn record(
+    status: u16,
+    mut headers: Vec<(String, String)>,
+    body: Option<Vec<u8>>,
+    replayed: &[String],
+) -> String {
+    headers.retain(|(name, _)| ALWAYS_REPLAYED.contains(&name.as_str()) || replayed.contains(name));
+    let record = body.map(|body| Response { status, headers, body }.to_json());
+    record.filter(|record| record.len() <= MAX_RESULT_BYTES).unwrap_or_else(|| {
+        Response::problem(500, "The request was run, but its response was too large to be stored.").to_json()
+    })
 }
 
 /// The result to store for a handler that raised an error or broke off its response.
@@ -82,4 +80,8 @@ pub(super) fn replayed_headers(names: &[String]) -> Result<Vec<String>, Error> {
         name => Ok(name.to_owned()),
     });
     checked.collect()
+}
+
+pub(super) fn header_name(option: &str, name: &str) -> Result<HeaderName, Error> {
+    name.parse().map_err(|_| Error::InvalidArgument(format!("{option} ({name:?}) must name a header")))
 }

@@ -27,6 +27,8 @@ options! {
         replica_timeout: Option<Duration> = duration,
         /// The default of [`LockOptions::reentrant`](crate::LockOptions::reentrant).
         reentrant: Option<bool> = flag,
+        /// How often a credentials callback is asked; see [`ClientOptions::refresh_interval`].
+        credentials_refresh: Option<Duration> = duration,
         /// How errors spell the names of options.
         spelling: Spelling,
     }
@@ -57,6 +59,21 @@ pub struct ClientConfig {
 }
 
 impl ClientOptions {
+    /// How often to ask the credentials callback, if the host has been given one.
+    pub fn refresh_interval(
+        &self,
+        has_credentials: bool,
+        default: Duration,
+    ) -> Result<Option<Duration>, Error> {
+        match self.credentials_refresh {
+            Some(refresh) if !has_credentials => Err(Error::InvalidArgument(format!(
+                "{} ({refresh:?}) needs credentials",
+                self.spelling.of("credentials_refresh")
+            ))),
+            refresh => Ok(has_credentials.then(|| refresh.unwrap_or(default))),
+        }
+    }
+
     /// Checks the options, failing with [`Error::InvalidArgument`].
     pub fn check(self) -> Result<ClientConfig, Error> {
         keys::check_prefix(&self.prefix)?;

@@ -138,7 +138,7 @@ fn fingerprints_stay_as_they_are() {
 fn only_a_response_that_turned_the_request_away_frees_its_key() {
     let frees = |status, headers: &[(&str, &str)], choice| {
         let headers = headers.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        rules().record(status, headers, Some(Vec::new()), choice).is_none()
+        rules().record(status, headers, Some(Vec::new()), choice, true).is_none()
     };
     let freeing: Vec<_> = (200..600).filter(|status| frees(*status, &[], None)).collect();
     let expected = [307, 308, 401, 403, 404, 405, 407, 408, 411, 412, 413, 414, 415, 417, 421, 425, 426, 428];
@@ -146,6 +146,8 @@ fn only_a_response_that_turned_the_request_away_frees_its_key() {
     assert!((200..600).all(|status| {
         frees(status, &[("Retry-After", "1")], None) == (status >= 400 || freeing.contains(&status))
     }));
+    let made_by_framework = |choice| rules().record(429, Vec::new(), Some(Vec::new()), choice, false);
+    assert!(made_by_framework(None).is_some() && made_by_framework(Some(false)).is_none());
     assert!(frees(201, &[], Some(false)) && !frees(429, &[], Some(true)));
     assert!(!frees(429, &[("Idempotency-Store", "True")], Some(false)));
 }
@@ -155,7 +157,8 @@ fn a_stored_response_keeps_its_bytes_and_repeated_headers() {
     let rules = Rules::new(Options { replay_headers: vec!["Link".into()], ..Options::default() }).unwrap();
     let header = |name: &str, value: &str| (name.to_owned(), value.to_owned());
     let kept = [header("link", "<a>"), header("link", "<\u{e9}>")];
-    let record = rules.record(201, [&kept[..], &[header("x-trace", "1")]].concat(), Some(vec![0, 255]), None);
+    let record =
+        rules.record(201, [&kept[..], &[header("x-trace", "1")]].concat(), Some(vec![0, 255]), None, true);
     let headers = [&kept[..], &[header("idempotent-replayed", "true")]].concat();
     assert_eq!(Response::replay(&record.unwrap()), Response { status: 201, headers, body: vec![0, 255] });
 }

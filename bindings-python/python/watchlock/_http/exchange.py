@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
 from .._native import Rules
-from .._tasks import kept
+from .._tasks import spawn
 from .answer import Answer
 from .head import Head, head_of_scope
 from .policy import Policy
@@ -39,7 +39,7 @@ async def serve(policy: Policy[Any], app: App, scope: Scope, receive: Receive, s
     scope["extensions"] = {name: it for name, it in offered if name not in _HIDDEN_EXTENSIONS}
     try:
         # In a task of its own, because some servers cancel this one when the client disconnects.
-        await asyncio.shield(kept(asyncio.create_task(exchange.handle(app, scope))))
+        await asyncio.shield(spawn(exchange.handle(app, scope)))
     finally:
         exchange.has_client = False
 

@@ -8,7 +8,7 @@ from .._errors import WatchlockError
 from .._hold import BaseHold
 from .._native import Command, Rules
 from .._options import Store
-from .._tasks import kept
+from .._tasks import spawn
 from .._workers import log
 from .answer import WITHOUT_BODY, Headers
 
@@ -22,8 +22,7 @@ class Run:
     def __init__(self, hold: BaseHold, rules: Rules, store: Store | None) -> None:
         self.hold, self._rules, self._store = hold, rules, store
         self.is_over = False
-        # The status that the handler itself answered with. A framework may have made any other from
-        # an error that came after the effect, so no other frees the key by the default rule.
+        # The status that the handler itself answered with. No other frees the key by default.
         self.returned_status: int | None = None
         self._head: tuple[int, Headers] | None = None
         self._body = bytearray()
@@ -47,12 +46,12 @@ class Run:
         """Stores the response or frees the key, unless that has been done."""
         if not self.is_over:
             with self._ending(has_failed) as command:
-                self.hold._client._shared().run(command)
+                self.hold._client._state().run(command)
 
     async def aend(self, *, has_failed: bool = False) -> None:
         if not self.is_over:
             with self._ending(has_failed) as command:
-                await self.hold._client._shared().port(asyncio.get_running_loop()).run(command)
+                await self.hold._client._state().port(asyncio.get_running_loop()).run(command)
 
     def cancel(self) -> None:
         """A run that has not ended counts as a crash."""
@@ -100,10 +99,8 @@ class Run:
         except Exception:
             log.exception("the store callback failed, so the response is stored")
             choice = True
-        if choice is None and status != self.returned_status:
-            choice = True
         body = bytes(self._body) if len(self._body) <= Rules.MAX_BODY_BYTES else None
-        return self._rules.record(status, headers, body, choice)
+        return self._rules.record(status, headers, body, choice, status == self.returned_status)
 
 
 class Stream:
@@ -155,7 +152,7 @@ async def astream(run: Run, source: AsyncIterable[bytes]) -> AsyncIterator[bytes
             run.cancel()
             queue.put_nowait(None)
 
-    reader = kept(asyncio.create_task(read()))
+    reader = spawn(read())
     while (chunk := await queue.get()) is not None:
         yield chunk
     await asyncio.shield(reader)
