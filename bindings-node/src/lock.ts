@@ -64,9 +64,14 @@ export class Lock {
    * If the lock was lost this rejects with `LockLost`, unless `body` threw an error of its own.
    * `body` is never interrupted: pass `hold.signal` to work that can be cancelled.
    */
-  async run<T>(body: (hold: Hold) => T | PromiseLike<T>, options?: AcquireOptions): Promise<T> {
-    callback("body", body);
-    return await runScope(this.#client, this.#names, await this.#take("enter", options), body);
+  run<T>(body: (hold: Hold) => T | PromiseLike<T>, options?: AcquireOptions): Promise<T> {
+    // An async function here would be a second frame for as long as the lock is held.
+    try {
+      callback("body", body);
+      return runScope(this.#client, this.#names, this.#take("enter", options), body);
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
   }
 
   /** Like `run`, but makes one attempt, and gives null without running `body` if the lock is busy. */
@@ -115,9 +120,10 @@ export class Lock {
 export async function runScope<T>(
   client: ClientState,
   names: Names,
-  state: HoldState,
+  granted: HoldState | Promise<HoldState>,
   body: (hold: Hold) => T | PromiseLike<T>,
 ): Promise<T> {
+  const state = await granted;
   const hold = new Hold(client, names, state);
   let result: T;
   try {

@@ -15,9 +15,9 @@ const storage = new AsyncLocalStorage<readonly Scope[] | undefined>();
 
 export function runInside<A, T>(scope: Scope, body: (argument: A) => T, argument: A): T {
   // Dropping the ended ones keeps a job that schedules its own next run from growing the list for ever.
-  const outer = storage.getStore()?.filter((each) => !each.hasEnded) ?? [];
+  const outer = storage.getStore()?.filter((each) => !each.hasEnded);
   scope.hold = argument;
-  return storage.run([...outer, scope], body, argument);
+  return storage.run(outer ? outer.concat(scope) : [scope], body, argument);
 }
 
 /** What the body of one client's innermost scope around the running code was given. */
