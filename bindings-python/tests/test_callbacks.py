@@ -118,7 +118,7 @@ def test_a_reconnect_uses_credentials_that_were_fetched_ahead(name, stuck):
 
 @pytest.mark.parametrize(
     ("credentials", "cause"),
-    [(lambda: 1 / 0, "ZeroDivisionError"), (lambda: b"hunter2", "returned <class 'bytes'>")],
+    [(lambda: int("hunter2"), "ValueError"), (lambda: b"hunter2", "returned <class 'bytes'>")],
 )
 def test_a_failing_credentials_callback_is_named(server, caplog, credentials, cause):
     with watchlock.Client(server.url, credentials=credentials) as client:

@@ -74,8 +74,8 @@ class ClientState:
                     wanted = "a password or (username, password)"
                     self.host.fail_credentials(f"it returned {type(other)}, not {wanted}")
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            self.host.fail_credentials(cause.encode(errors="replace").decode())
+            # Its message could quote the secret, as that of `int` or of a `KeyError` does.
+            self.host.fail_credentials(f"it raised {type(error).__name__}")
 
 
 def _close_ports(ports: _Ports, pid: int) -> None:
