@@ -1,4 +1,5 @@
 //! Copies `lua/` without its comments and indentation, which would be compiled into every build and sent to Redis.
+//! A line `--include <file>` is replaced by that file.
 
 use std::path::Path;
 use std::{env, fs, io};
@@ -8,7 +9,6 @@ fn main() -> io::Result<()> {
     copy_stripped(Path::new("lua"), Path::new(&env::var_os("OUT_DIR").expect("cargo sets it")))
 }
 
-/// This does not parse Lua, so no string may contain `--`, and no string or comment may span lines.
 fn copy_stripped(source: &Path, target: &Path) -> io::Result<()> {
     fs::create_dir_all(target)?;
     for entry in fs::read_dir(source)? {
@@ -17,13 +17,22 @@ fn copy_stripped(source: &Path, target: &Path) -> io::Result<()> {
         if source.is_dir() {
             copy_stripped(&source, &target)?;
         } else if source.extension().is_some_and(|extension| extension == "lua") {
-            let text = fs::read_to_string(source)?;
-            let code = text.lines().map(|line| line.split_once("--").map_or(line, |(code, _)| code).trim());
-            fs::write(
-                target,
-                code.filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect::<String>(),
-            )?;
+            fs::write(target, stripped(&source)?)?;
         }
     }
     Ok(())
+}
+
+/// This does not parse Lua, so no string may contain `--`, and no string or comment may span lines.
+fn stripped(source: &Path) -> io::Result<String> {
+    let mut output = String::new();
+    for line in fs::read_to_string(source)?.lines() {
+        let (code, comment) = line.split_once("--").unwrap_or((line, ""));
+        if let Some(file) = comment.strip_prefix("include ") {
+            output += &stripped(&Path::new("lua").join(file).with_extension("lua"))?;
+        } else if !code.trim().is_empty() {
+            output.extend([code.trim(), "\n"]);
+        }
+    }
+    Ok(output)
 }

@@ -2,15 +2,21 @@
 -- Takes: `short`, and the keys and arguments of `common`. Those of `release` come with a hold that is so old that its
 --        token record may have expired; unless both are 0, it does nothing.
 -- Replies: 'released', or gives `is_freed` to the fragments that follow.
-local is_old = ARGV[4] == '0' and ARGV[5] == '0'
-local old_token = is_old and try('HMGET', KEYS[1], ARGV[1], 'watchlock:token')
-local is_freed = (not ARGV[4] or (is_old and old_token[1] and #old_token[2] == 16 and old_token[2] < clock_token()))
-  and try('HDEL', KEYS[1], ARGV[1]) == 1
+local is_freed = not ARGV[4] and try('HDEL', KEYS[1], ARGV[1]) == 1
+if ARGV[4] == '0' and ARGV[5] == '0' then
+  local held = try('HMGET', KEYS[1], ARGV[1], 'watchlock:token')
+  --include short/token
+  is_freed = held[1] and #held[2] == 16 and held[2] < token and try('HDEL', KEYS[1], ARGV[1]) == 1
+  if is_freed then
+    local token_key, token = KEYS[4], held[2]
+    --include short/claim
+  end
+end
 if is_freed then
-  if is_old then claim_token(KEYS[4], old_token[2]) end
-  call('DEL', KEYS[1])
+  local stem, key, message, details = 'redisson_lock__channel:', KEYS[1], '0', ARGV[3]
+  call('DEL', key)
   if call('EXISTS', KEYS[3]) == 0 then
-    announce('redisson_lock__channel:', KEYS[1], '0', ARGV[3])
+    --include short/announce
     return 'released'
   end
 end

@@ -14,5 +14,8 @@ for i = 1, count do
   end
 end
 if freed[1] then call('DEL', unpack(freed)) end
-for i = 1, #freed do announce('redisson_lock__channel:', freed[i], '0', ARGV[2]) end
+for i = 1, #freed do
+  local stem, key, message, details = 'redisson_lock__channel:', freed[i], '0', ARGV[2]
+  --include short/announce
+end
 return table.concat(served) .. ' released'

@@ -2,8 +2,10 @@
 -- Takes: `short`, and the keys and arguments of `once/acquire`, which follows it.
 -- Replies: 'granted <token> 1', or goes on to it.
 if ARGV[4] ~= '0' and call('EXISTS', KEYS[1], KEYS[3]) == 0 then
-  local token = clock_token()
-  if claim_token(KEYS[4], token) then
+  local token_key = KEYS[4]
+  --include short/token
+  --include short/claim
+  if is_claimed then
     local fingerprint, content = ARGV[3]:match('^%d %d+ ([^ ,]+),?(%S*)')
     call('HSET', KEYS[1], 'format', '1', 'fingerprint', fingerprint, 'state', 'running', 'attempt', '1',
       'owner', ARGV[1], 'token', token, 'holder', ARGV[2], 'keep', ARGV[5])

@@ -9,8 +9,10 @@ if not ARGV[4] and call('EXISTS', KEYS[5]) == 0 then
     call('DEL', key, KEYS[2], KEYS[3])
     if want == 'read' then try('DEL', '{' .. key .. '}:' .. owner .. ':rwlock_timeout:1') end
     if not is_semaphore then
-      announce('redisson_rwlock:', key, '1', ARGV[3])
-      announce('redisson_rwlock:', key, '0', ARGV[3])
+      local stem, message, details = 'redisson_rwlock:', '1', ARGV[3]
+      --include short/announce
+      message = '0'
+      --include short/announce
     end
     return 'released'
   end
