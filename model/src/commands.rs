@@ -1,8 +1,9 @@
 //! The commands, in the forms in which the scripts use them.
 
+use crate::glob;
 use crate::keyspace::{Data, Hash, Keyspace};
 use crate::sorted_set::{SortedSet, parse_score};
-use crate::{Message, Reply, Value, glob};
+use crate::value::{Message, Reply, Value};
 
 pub(crate) fn run(keyspace: &mut Keyspace, command: &[&str]) -> Reply {
     match *command {

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::Message;
 use crate::sorted_set::SortedSet;
+use crate::value::Message;
 
 pub(crate) const WRONG_TYPE: &str = "WRONGTYPE Operation against a key holding the wrong kind of value";
 

@@ -13,6 +13,7 @@ mod keyspace;
 mod lua;
 mod rules;
 mod sorted_set;
+mod value;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -20,33 +21,7 @@ use smallvec::SmallVec;
 pub use crate::cluster::SlotState;
 use crate::keyspace::Keyspace;
 use crate::rules::Rules;
-
-/// A reply, in the types of RESP2.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Value {
-    /// A missing value.
-    Nil,
-    /// An integer.
-    Integer(i64),
-    /// A bulk string.
-    Text(String),
-    /// A simple string, such as `OK`.
-    Status(&'static str),
-    /// An array.
-    List(Vec<Value>),
-}
-
-/// A reply, or the text of an error reply.
-pub type Reply = Result<Value, String>;
-
-/// What `PUBLISH` sent.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Message {
-    /// The channel.
-    pub channel: String,
-    /// The payload.
-    pub payload: String,
-}
+pub use crate::value::{Message, Reply, Value};
 
 /// One server. A clone is a replica as of that moment. Times are microseconds since the Unix epoch.
 #[derive(Clone, Default)]

@@ -7,9 +7,10 @@ use mlua::{Function, Lua, LuaOptions, MultiValue, StdLib};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::commands;
 use crate::keyspace::Keyspace;
 use crate::rules::Rules;
-use crate::{Reply, Value, commands};
+use crate::value::{Reply, Value};
 
 const FORBID_GLOBALS: &str = "setmetatable(_G, {
   __index = function(_, name) error('Script attempted to access nonexistent global variable ' .. name, 2) end,

@@ -1,8 +1,9 @@
 //! What a server refuses: keys of a slot that it does not serve, undeclared keys, and the rest of a script that is cut.
 
 use crate::cluster::Slots;
+use crate::commands;
 use crate::keyspace::Keyspace;
-use crate::{Reply, Value, commands};
+use crate::value::{Reply, Value};
 
 #[derive(Clone, Default)]
 pub(crate) struct Rules {

@@ -8,7 +8,6 @@ mod syntax;
 mod tests;
 mod tls;
 
-use std::fmt;
 use std::net::SocketAddr;
 
 use url::{Host, Url};
@@ -16,6 +15,7 @@ use watchlock_core::Error;
 use watchlock_core::router::{Address, Login};
 
 use parameters::Parameters;
+use syntax::invalid;
 #[cfg(feature = "tls")]
 pub(crate) use tls::Pem;
 pub(crate) use tls::Tls;
@@ -204,8 +204,4 @@ fn tcp_address(url: &Url, default_port: u16) -> Option<Address> {
     };
     (!host.is_empty() && !host.contains([',', ';']))
         .then(|| Address { host, port: url.port().unwrap_or(default_port) })
-}
-
-fn invalid(problem: impl fmt::Display) -> Error {
-    Error::InvalidArgument(format!("the Redis URL {problem}"))
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use url::{Position, Url};
 use watchlock_core::Error;
 
-use super::invalid;
+use super::syntax::invalid;
 
 /// Each setting that is honoured, followed by its other spellings.
 const HONOURED: &[&[&str]] = &[

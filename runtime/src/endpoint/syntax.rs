@@ -4,8 +4,6 @@ use percent_encoding::percent_decode_str;
 use url::{ParseError, Url};
 use watchlock_core::Error;
 
-use super::invalid;
-
 const TCP_SCHEMES: [&str; 5] = ["redis", "rediss", "valkey", "valkeys", "sentinel"];
 const SOCKET_SCHEMES: [&str; 4] = ["unix", "redis+unix", "redis+socket", "socket"];
 
@@ -82,4 +80,8 @@ fn without_scheme(text: &str) -> Error {
     });
     let example = if is_address { text } else { "host:6379" };
     invalid(format!("must begin with redis://, rediss:// or unix://, as in redis://{example}"))
+}
+
+pub(super) fn invalid(problem: impl std::fmt::Display) -> Error {
+    Error::InvalidArgument(format!("the Redis URL {problem}"))
 }

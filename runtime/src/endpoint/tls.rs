@@ -8,8 +8,8 @@ use url::Url;
 use watchlock_core::Error;
 use watchlock_core::router::Address;
 
-use super::invalid;
 use super::parameters::{FOR_TLS, Parameters};
+use super::syntax::invalid;
 
 /// Certificates or a key in PEM format.
 #[derive(Clone, PartialEq, Eq)]

@@ -12,7 +12,9 @@ use tokio_rustls::TlsConnector;
 use watchlock_core::Failure;
 use watchlock_core::router::Address;
 
-use super::{client_config, failure, server_name};
+use super::certificates::server_name;
+use super::config::client_config;
+use super::errors::failure;
 use crate::endpoint::Tls;
 
 /// Certificate files are read again after this long, so that renewed ones take effect.

@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustls::client::danger::ServerCertVerifier;
@@ -7,8 +8,11 @@ use rustls::pki_types::UnixTime;
 use rustls::{ClientConnection, Connection, ServerConfig, ServerConnection};
 use url::form_urlencoded::byte_serialize;
 
-use super::*;
-use crate::endpoint::Endpoint;
+use super::certificates::server_name;
+use super::config::{client_config, identity, provider};
+use super::errors::describe;
+use super::verifier::Verifier;
+use crate::endpoint::{Endpoint, Pem, Tls};
 
 /// Certificates that last a day. `signed` and `own` name `cache.test`, and `nameless` has only a common name.
 struct Certificates(PathBuf);
@@ -118,7 +122,7 @@ fn refuses_the_rest_and_names_the_remedy() {
 fn a_servers_own_certificate_still_expires() {
     let certificates = Certificates::new();
     let verifier = Verifier::new(&certificates.tls("ca=$/own.crt"), &provider()).unwrap();
-    let shown = super::certificates(&certificates.pem("own.crt")).unwrap();
+    let shown = super::certificates::certificates(&certificates.pem("own.crt")).unwrap();
     let later = SystemTime::now().duration_since(UNIX_EPOCH).unwrap() + Duration::from_secs(2 * 24 * 3600);
     let name = "cache.test".try_into().unwrap();
     let outcome = verifier.verify_server_cert(&shown[0], &[], &name, &[], UnixTime::since_unix_epoch(later));

@@ -7,6 +7,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
+use super::certificates::{certificates, server_name};
 use crate::endpoint::Tls;
 
 #[derive(Debug)]
@@ -36,7 +37,7 @@ impl Trust {
     fn load(tls: &Tls) -> Result<Self, String> {
         let mut given = Vec::new();
         for pem in tls.ca.iter().chain(&tls.more_cas) {
-            given.extend(super::certificates(pem)?);
+            given.extend(certificates(pem)?);
         }
         if let Some(directory) = &tls.ca_directory {
             let found = rustls_native_certs::load_certs_from_paths(None, Some(directory)).certs;
@@ -56,7 +57,7 @@ impl Trust {
                     .into(),
             );
         }
-        let seed_names = tls.seed_hosts.iter().filter_map(|host| super::server_name(tls, host).ok());
+        let seed_names = tls.seed_hosts.iter().filter_map(|host| server_name(tls, host).ok());
         Ok(Self {
             roots,
             given,
