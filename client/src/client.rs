@@ -228,12 +228,13 @@ impl ClientBuilder {
     }
 
     /// Supplies a rotating password. It is called on a thread of its own, where it may block: at first use, every
-    /// [`credentials_refresh`](Self::credentials_refresh), and after a rejected login. Its errors are logged.
-    pub fn credentials<E: fmt::Display>(
+    /// [`credentials_refresh`](Self::credentials_refresh), and after a rejected login. An error is logged by its
+    /// type alone, since its text may quote the secret.
+    pub fn credentials<E>(
         mut self,
         source: impl Fn() -> Result<Credentials, E> + Send + Sync + 'static,
     ) -> Self {
-        self.credentials = Some(Arc::new(move || source().map_err(|error| error.to_string())));
+        self.credentials = Some(Arc::new(move || source().map_err(|_| std::any::type_name::<E>().into())));
         self
     }
 
