@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use super::config::Discovery;
 use super::discovery::{NODES_ASKED, OPINION_REFRESH};
 use super::driver::{Address, Driver, Role, Value};
@@ -59,15 +61,12 @@ impl<'a> Node<'a> {
             epoch: epoch.parse().ok()?,
         })
     }
-}
 
-/// The last pong that has passed between a primary and any other node, as far as these lines tell.
-fn last_pong(nodes: &[Node<'_>], primary: &str) -> u64 {
-    let is_own_word = nodes.iter().any(|node| node.is_myself && node.id == primary);
-    let tells = |node: &&Node<'_>| {
-        if is_own_word { !node.is_myself } else { node.id == primary }
-    };
-    nodes.iter().filter(tells).map(|node| node.pong).max().unwrap_or(0)
+    /// The last pong that has passed between it and any other node, as far as the lines of `all` tell.
+    fn last_pong(&self, all: &[Self]) -> u64 {
+        let others = all.iter().filter(|node| !node.is_myself);
+        if self.is_myself { others.map(|node| node.pong).max().unwrap_or(0) } else { self.pong }
+    }
 }
 
 /// The answer to `TIME`, in ms.
@@ -101,18 +100,16 @@ impl<D: Driver> Router<D> {
     fn on_slot_map(&mut self, server: ServerId, asked_at: Instant, mut slots: Slots, answers: &[Value]) {
         let lines = answers.get(1).and_then(Value::text).unwrap_or_default().lines();
         let nodes: Vec<_> = lines.filter_map(Node::parse).collect();
-        let is_trusted = |id: &&String| !nodes.iter().any(|node| node.is_suspect && node.id == *id);
-        let trusted: Vec<_> = slots.node_ids.iter().filter(is_trusted).cloned().collect();
+        let by_id: FxHashMap<_, _> = nodes.iter().map(|node| (node.id, node)).collect();
         let time = answers.get(2).and_then(server_time).filter(|_| !nodes.is_empty());
-        let contact = |id: &String| {
-            Some(asked_at.before(Duration::from_millis(time?.saturating_sub(last_pong(&nodes, id)))))
+        let trust = |id: &String| {
+            let node = by_id.get(id.as_str());
+            let pong = node.map_or(0, |node| node.last_pong(&nodes));
+            let contact = time.map(|time| asked_at.before(Duration::from_millis(time.saturating_sub(pong))));
+            node.is_none_or(|node| !node.is_suspect).then(|| (id.clone(), contact))
         };
-        let contacts = trusted.iter().filter_map(contact).collect();
-        self.note_opinion(
-            server,
-            asked_at,
-            View::Cluster { primaries: slots.primaries.clone(), trusted, contacts },
-        );
+        let trusted = slots.node_ids.iter().filter_map(trust).collect();
+        self.note_opinion(server, asked_at, View::Cluster { primaries: slots.primaries.clone(), trusted });
         // A node that is cut off goes on naming the old primaries, so the more common map wins. One from before the
         // last failover needs most of the nodes that are asked, as it has after the Cluster was set up anew.
         slots.epoch = nodes.iter().map(|node| node.epoch).max().unwrap_or(0);

@@ -82,10 +82,9 @@ pub(super) enum View {
     Sentinel(SentinelView),
     Cluster {
         primaries: Vec<ServerId>,
-        /// The node ids of those that it does not suspect.
-        trusted: Vec<String>,
-        /// For each of those, when it was last known to be in touch with another node. Empty if the node will not say.
-        contacts: Vec<Instant>,
+        /// The node ids of those that it does not suspect, each with when it was last known to be in touch with
+        /// another node, if this one will say.
+        trusted: Vec<(String, Option<Instant>)>,
     },
 }
 

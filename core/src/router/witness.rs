@@ -144,11 +144,11 @@ impl<D: Driver> Router<D> {
         let (mut voters, mut contact) = (Vec::new(), None);
         for &voter in &slots.primaries {
             let opinion = self.servers[voter].opinion.as_ref().filter(|opinion| opinion.asked_at >= since);
-            if let Some(View::Cluster { trusted, contacts, .. }) = opinion.map(|opinion| &opinion.view)
-                && let Some(position) = trusted.iter().position(|id| *id == slots.node_ids[index])
+            if let Some(View::Cluster { trusted, .. }) = opinion.map(|opinion| &opinion.view)
+                && let Some((_, heard_at)) = trusted.iter().find(|(id, _)| *id == slots.node_ids[index])
             {
                 voters.push(voter);
-                contact = contact.max(contacts.get(position).copied());
+                contact = contact.max(*heard_at);
             }
         }
         // Two nodes may not ping each other for half the node timeout, so any one's word will do. A single shard may
