@@ -49,7 +49,7 @@ impl WaitSpan {
             }
         }
         record_end(&wait, "acquired", false);
-        Some(HoldSpan(Mutex::new(Some(hold))))
+        Some(HoldSpan(Box::new(Mutex::new(Some(hold)))))
     }
 }
 
@@ -60,7 +60,7 @@ impl Drop for WaitSpan {
 }
 
 /// The span of a hold. It ends with the release, although clones of the hold may live on.
-pub(crate) struct HoldSpan(Mutex<Option<Span>>);
+pub(crate) struct HoldSpan(Box<Mutex<Option<Span>>>);
 
 impl HoldSpan {
     /// Only the first end counts. A loss comes before any other outcome.

@@ -1,6 +1,7 @@
 //! The names of a lock's keys and channels.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::Error;
 
@@ -14,7 +15,7 @@ pub(crate) const ONCE_STEM: &str = "watchlock:once:";
 #[derive(Debug)]
 pub(crate) struct Target {
     /// The prefix and the name.
-    pub key: Box<str>,
+    pub key: Arc<str>,
     name_start: usize,
     /// The part of the key that is hashed.
     tag: Range<usize>,

@@ -19,6 +19,7 @@ mod notice;
 mod open_clients;
 mod options;
 mod reply;
+mod request;
 pub mod router;
 mod script;
 mod scripts;
@@ -45,8 +46,9 @@ pub use options::{
     ClientConfig, ClientOptions, DEFAULT_GRACE, Kind, LockOptions, LockSpec, MAX_RESULT_BYTES, OnCrash,
     OnceOptions, OptionValue, Spelling, distinct_names, duration_from_millis,
 };
+pub use request::{Ack, Lane, Request, RequestId};
 pub use script::Script;
 pub use status::{HolderStatus, Listing, LockKind, OnceState, OnceStatus, Status, Waiter};
 pub use suggestion::nearest;
 pub use time::Instant;
-pub use transport::{Ack, Failure, Lane, Reply, Request, RequestId, TrackedField, TrackingId, Transport};
+pub use transport::{Failure, Reply, TrackedField, TrackingId, Transport};

@@ -1,6 +1,6 @@
 //! Requests that are ready together can share one script, which costs Redis far less than a script for each.
 
-use crate::{Request, Script};
+use crate::Script;
 
 /// How requests of one kind share a script.
 #[derive(Debug)]
@@ -36,53 +36,6 @@ type Replies<'a> = Box<dyn Iterator<Item = Option<&'a str>> + 'a>;
 impl Sharing {
     pub fn is_for_one_name(&self) -> bool {
         matches!(self.form, Form::CommonCase { is_for_one_name: true, .. })
-    }
-
-    /// What requests have to agree in, apart from where their keys are.
-    pub fn likeness<'a>(&self, request: &'a Request) -> (&'static str, usize, Option<&'a str>) {
-        let arguments = (!matches!(self.form, Form::Each)).then(|| request.later_arguments());
-        (self.script.name(), request.words().len(), arguments)
-    }
-
-    pub fn combine<'a>(
-        &'static self,
-        requests: impl ExactSizeIterator<Item = &'a Request> + Clone,
-    ) -> Option<Request> {
-        let first = requests.clone().next()?;
-        let mut shared = Request::new(&self.script, first.lane);
-        let (key_count, word_count) = (first.key_count(), first.words().len());
-        let column = |index| requests.clone().map(move |request| request.word(index));
-        let differs = |index| column(index).any(|word| word != first.word(index));
-        match self.form {
-            // Its keys are each of `keys` for every request in turn. Its arguments are those that the requests have in
-            // common, and then the owners. Where it needs holders that differ, the common one is empty and they come last.
-            Form::CommonCase { keys, is_for_one_name, needs_holders } => {
-                let names = if is_for_one_name { 1 } else { usize::MAX };
-                keys.iter()
-                    .flat_map(|&index| column(index).take(names))
-                    .for_each(|key| _ = shared.push_key(&[key]));
-                let lists_holders = needs_holders && differs(key_count + 1);
-                shared.push(if lists_holders { "" } else { first.word(key_count + 1) });
-                let holders = column(key_count + 1).filter(|_| lists_holders);
-                for argument in first.words().skip(key_count + 2).chain(column(key_count)).chain(holders) {
-                    shared.push(argument);
-                }
-            }
-            Form::Each => {
-                for key in requests.clone().flat_map(|request| request.words().take(key_count)) {
-                    shared.push_key(&[key]);
-                }
-                let layout: String =
-                    (key_count..word_count).map(|index| if differs(index) { '1' } else { '0' }).collect();
-                shared.push_number(requests.len() as u64).push(&layout);
-                for (index, digit) in (key_count..).zip(layout.bytes()) {
-                    column(index)
-                        .take(if digit == b'1' { usize::MAX } else { 1 })
-                        .for_each(|word| _ = shared.push(word));
-                }
-            }
-        }
-        Some(shared)
     }
 
     /// The reply for each of `count` requests in turn, where it was served.

@@ -1,11 +1,9 @@
 //! The engine's view of the outside: a clock, scripts to run, channels to hear and a host to tell.
 
-use std::time::{Duration, SystemTime};
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use smallvec::SmallVec;
-
-use crate::sharing::Sharing;
-use crate::{Cause, Event, Instant, Notice, Script};
+use crate::{Cause, Event, Instant, Notice, Request};
 
 /// All the I/O of an [`Engine`](crate::Engine). No method may block or call back into the engine: each starts
 /// its work, and the result is fed in later.
@@ -80,146 +78,32 @@ pub trait Transport {
     fn report(&mut self, event: Event);
 }
 
-/// Names a request within one engine.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RequestId(pub u64);
-
-impl std::fmt::Display for RequestId {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(formatter)
-    }
-}
-
 /// The field of a hash that shows that Redis still has a hold.
 #[derive(Clone, Debug)]
 pub struct TrackedField {
     /// To give back if it is missing.
     pub id: TrackingId,
     /// The hash.
-    pub key: String,
-    /// The field that has to be there.
-    pub field: String,
-    /// The value that it has to have, if that matters.
-    pub value: Option<String>,
+    pub key: Arc<str>,
+    /// The hold's owner is `<client>:<id>`.
+    pub(crate) client: Arc<str>,
+    pub(crate) layout: Layout,
+}
+
+/// Where a hash names an owner.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Layout {
+    /// As a field.
+    Hold,
+    /// As a field, before `:write`.
+    Writer,
+    /// As the value of `owner`.
+    Once,
 }
 
 /// Names a tracked field within one engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TrackingId(pub u64);
-
-/// Whose request it is. Callers should not share a connection with the watchdog, so that none can starve it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Lane {
-    /// Attempts, releases and questions.
-    Caller,
-    /// Renewals, heartbeats and the undoing of cancelled calls.
-    Watchdog,
-    /// The watchdog's renewals of holds whose keys are [tracked](Transport::track).
-    Tracking,
-}
-
-/// Asks a transport to find out whether a write would survive a failover.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ack {
-    /// How long replicas have to acknowledge it.
-    pub timeout: Duration,
-}
-
-/// One run of a script. It has at least one key, and its reply is one string. On a Cluster its keys share a slot.
-#[derive(Clone, Debug)]
-pub struct Request {
-    /// To give back with the reply.
-    pub id: RequestId,
-    /// What to run: by `EVALSHA`, and by `EVAL` after `NOSCRIPT`.
-    pub script: &'static Script,
-    /// Which connection to use.
-    pub lane: Lane,
-    /// Set if the write has to reach replicas. `WAIT` blocks its connection, so such requests need their own.
-    pub ack: Option<Ack>,
-    /// Set for a release, which a failover may undo: for how long it is worth repeating on a new primary.
-    pub repeat_for: Duration,
-    /// Set if an earlier copy, sent at this time, got no reply. A connection that has said nothing since then
-    /// should be replaced first.
-    pub unanswered_since: Option<Instant>,
-    /// Set if the call that gives rise to it will not wait for its reply, and so may not read its own connections.
-    pub is_for_another_call: bool,
-    /// Set if it may share a script with others like it.
-    pub(crate) sharing: Option<&'static Sharing>,
-    words: String,
-    ends: SmallVec<[u32; 12]>,
-    key_count: usize,
-}
-
-impl Request {
-    pub(crate) fn new(script: &'static Script, lane: Lane) -> Self {
-        Self {
-            id: RequestId::default(),
-            script,
-            lane,
-            ack: None,
-            repeat_for: Duration::ZERO,
-            unanswered_since: None,
-            is_for_another_call: false,
-            sharing: None,
-            words: String::with_capacity(384),
-            ends: SmallVec::new(),
-            key_count: 0,
-        }
-    }
-
-    /// Keys come before arguments.
-    pub(crate) fn push_key(&mut self, pieces: &[&str]) -> &mut Self {
-        self.key_count += 1;
-        self.push_joined(pieces)
-    }
-
-    pub(crate) fn push_joined(&mut self, pieces: &[&str]) -> &mut Self {
-        // An empty string points at no memory, which makes a vectorised copy of it many times slower.
-        self.words.extend(pieces.iter().copied().filter(|piece| !piece.is_empty()));
-        // The limits on names and results keep a request far below 4 GiB.
-        self.ends.push(self.words.len() as u32);
-        self.words.push('\0');
-        self
-    }
-
-    pub(crate) fn push(&mut self, argument: &str) -> &mut Self {
-        self.push_joined(&[argument])
-    }
-
-    pub(crate) fn push_number(&mut self, number: impl Into<u64>) -> &mut Self {
-        self.push(itoa::Buffer::new().format(number.into()))
-    }
-
-    /// The keys and then the arguments, as `EVAL` takes them.
-    pub fn words(&self) -> impl ExactSizeIterator<Item = &str> {
-        (0..self.ends.len()).map(|index| self.word(index))
-    }
-
-    pub(crate) fn word(&self, index: usize) -> &str {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before] + 1);
-        &self.words[start as usize..self.ends[index] as usize]
-    }
-
-    /// All the arguments but the owner and the holder, between NULs.
-    pub(crate) fn later_arguments(&self) -> &str {
-        &self.words[self.ends[self.key_count + 1] as usize..]
-    }
-
-    /// Whether its arguments are a command to send as it is, in place of a script. Only a listing makes one, for `SCAN`.
-    pub(crate) fn is_plain_command(&self) -> bool {
-        std::ptr::eq(self.script, &crate::scripts::PLAIN_COMMAND)
-    }
-
-    /// How many of the [`words`](Self::words) are keys.
-    pub fn key_count(&self) -> usize {
-        self.key_count
-    }
-
-    /// The key that decides where the request goes.
-    pub fn key(&self) -> &str {
-        self.words().next().unwrap_or_default()
-    }
-}
 
 /// A script's reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -228,7 +112,7 @@ pub struct Reply {
     pub text: String,
     /// Whether the primary has, or has had, replicas. Then only the reply to a request can make a grant count.
     pub has_replicas: bool,
-    /// Why the write does not count, for a request with an [`Ack`].
+    /// Why the write does not count, for a request with an [`Ack`](crate::Ack).
     pub shortfall: Option<Failure>,
 }
 

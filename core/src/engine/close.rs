@@ -82,6 +82,13 @@ impl<T: Transport> Engine<T> {
 
     /// Moves on to whichever phase is due, and ends the `Close` calls once there is nothing left to wait for.
     pub(super) fn advance_close(&mut self) {
+        if !self.lifecycle.is_open() {
+            self.advance_phase();
+        }
+    }
+
+    #[cold]
+    fn advance_phase(&mut self) {
         let now = self.now;
         if let Phase::Grace { ends_at, .. } = self.lifecycle.phase {
             if self.stats.held == 0 && self.stats.waiting > 0 {

@@ -54,7 +54,11 @@ impl<T: Transport> Engine<T> {
             let rests_on_it = |id| self.holds.get(id).is_some_and(|hold| hold.grants.contains(owner));
             require(!grant.holds.is_empty(), "a grant has a hold")?;
             require(grant.holds.iter().all(rests_on_it), "a grant's holds rest on it")?;
-            require(grant.is_lost() || self.timers.is_set(Timer::Grant(*owner)), "a live grant has a timer")?;
+            let has_timer = self.timers.is_set(Timer::Grant(*owner))
+                || self.renewals.in_flight.iter().any(|(request, members)| {
+                    self.timers.is_set(Timer::Renewals(*request)) && members.iter().any(|it| it.0 == *owner)
+                });
+            require(grant.is_lost() || has_timer, "a live grant has a timer")?;
         }
         for (owner, attempt) in &self.attempts {
             if attempt.is_early {
@@ -93,10 +97,11 @@ impl<T: Transport> Engine<T> {
     fn check_timers(&self) -> Checked {
         let is_needed = |timer| match timer {
             Timer::Grant(owner) => self.grants.get(&owner).is_some_and(|grant| !grant.is_lost()),
+            Timer::Renewals(request) => self.renewals.in_flight.contains_key(&request),
             Timer::Attempt(owner) => self.attempts.contains_key(&owner),
             Timer::Operation(id) => self.operations.contains_key(&id),
             Timer::Turn(id) => matches!(self.step_of(id), Some(Step::Turn(_))),
-            Timer::Backlog | Timer::Channels | Timer::Close | Timer::LongWaits => true,
+            Timer::Backlog | Timer::Busy | Timer::Channels | Timer::Close | Timer::LongWaits => true,
         };
         require(self.timers.all().all(is_needed), "what a timer is for exists")
     }

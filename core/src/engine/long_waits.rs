@@ -1,5 +1,6 @@
 //! Looks over the waiters once a second, so that a short wait pays nothing for being explained.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap as Map;
@@ -45,7 +46,7 @@ impl<T: Transport> Engine<T> {
 
     /// Of a client's waiters for one name, only the foremost looks at it, so the others go by what that has seen.
     fn share_sightings(&mut self) {
-        let mut latest = Map::<Box<str>, Sighting>::default();
+        let mut latest = Map::<Arc<str>, Sighting>::default();
         for attempt in self.attempts.values() {
             let (key, Some(sighting)) = (&attempt.name.target().key, &attempt.sighting) else { continue };
             if latest.get(key).is_none_or(|other| other.at < sighting.at) {

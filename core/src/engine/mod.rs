@@ -29,6 +29,7 @@ mod state;
 use std::time::Duration;
 
 use self::state::attempt::Ask;
+use self::state::grant::LISTEN_AFTER;
 use self::state::hand_off::WakeUp;
 use self::state::hold::Hold;
 use self::state::in_flight::Sender;
@@ -178,13 +179,19 @@ impl<T: Transport> Engine<T> {
             match timer {
                 Timer::Attempt(owner) => self.go_on_asking(owner, was_paused),
                 Timer::Grant(owner) => self.drive_grant(owner),
+                Timer::Renewals(request) => self.on_renewals_late(request),
                 Timer::Operation(id) => self.drive_operation(id, was_paused),
                 Timer::Turn(id) => self.drive_turn(id),
                 Timer::LongWaits => self.review_waits(),
                 Timer::Channels => self.sweep_channels(),
                 Timer::Close => self.advance_close(),
+                Timer::Busy => {}
                 Timer::Backlog => self.work_off_backlog(),
             }
+        }
+        // A busy client's next grant will need the alarm by then, and to bring it forward would wake a thread.
+        if std::mem::replace(&mut self.released_at_alarm, self.stats.released) != self.stats.released {
+            self.timers.set_no_later(Timer::Busy, self.now + LISTEN_AFTER);
         }
         self.settle();
     }

@@ -17,7 +17,7 @@ use super::state::retry::require_replicas;
 use super::state::timers::Timer;
 use crate::options::Family;
 use crate::reply::unreadable;
-use crate::{Ack, Event, Failure, Instant, Lane, LossReason, Reply, Transport};
+use crate::{Ack, Event, Failure, Instant, Lane, LossReason, Reply, RequestId, Transport};
 
 /// Redis runs this many in well under a millisecond.
 const MAX_BATCH: usize = 128;
@@ -29,6 +29,8 @@ struct Batch {
     ack: Option<Ack>,
     lane: Lane,
     members: Members,
+    /// When the first of them next has to be looked at.
+    alarm: Instant,
 }
 
 impl<T: Transport> Engine<T> {
@@ -42,10 +44,10 @@ impl<T: Transport> Engine<T> {
         self.monitor(owner);
         let grant = known!(self.grants.get_mut(&owner));
         let has_timed_out = grant.retry.time_out(now);
-        let has_room = self.renewals.backlog.is_empty() && !self.transport.is_backed_up();
+        let has_room = || self.renewals.backlog.is_empty() && !self.transport.is_backed_up();
         if !grant.retry.is_due(now) {
             self.timers.set(Timer::Grant(owner), grant.alarm());
-        } else if has_room || grant.is_handed() {
+        } else if has_room() || grant.is_handed() {
             self.renewals.due.push(owner);
         } else {
             // The renewal is put off, but the holder is still told on time if the grant runs out.
@@ -84,14 +86,14 @@ impl<T: Transport> Engine<T> {
             let ttl = grant.ttl_at(now);
             let ack = self.requests.ack(grant.period() * 3).filter(|_| !ttl.is_zero());
             let shares = may_share
-                && grant.name.spec.family() == Family::Lock
+                && (grant.is_plain || grant.name.spec.family() == Family::Lock)
                 && grant.retry.failures() == 0
                 && !grant.is_in_doubt;
             let lane = if grant.monitoring == Monitoring::Tracked { Lane::Tracking } else { Lane::Watchdog };
             let fits = |batch: &Batch| shares && (batch.ack, batch.lane) == (ack, lane);
             let index = open.iter().position(fits).unwrap_or_else(|| {
                 let sent = Sent { id: self.ids.request(), at: now, ttl: Duration::ZERO };
-                open.push(Batch { sent, ack, lane, members: Members::new() });
+                open.push(Batch { sent, ack, lane, members: Members::new(), alarm: Instant::NEVER });
                 open.len() - 1
             });
             let batch = &mut open[index];
@@ -99,7 +101,7 @@ impl<T: Transport> Engine<T> {
             // Short enough for two more tries before the deadline.
             let longest = grant.period() * 3 / 4;
             let unanswered_since = grant.retry.await_reply(&batch.sent, &self.config, ack, longest);
-            self.timers.set(Timer::Grant(owner), grant.alarm());
+            batch.alarm = batch.alarm.min(grant.alarm());
             if !shares || batch.members.len() == MAX_BATCH {
                 self.send_batch(open.remove(index), unanswered_since);
             }
@@ -109,7 +111,8 @@ impl<T: Transport> Engine<T> {
         }
     }
 
-    fn send_batch(&mut self, Batch { sent, ack, lane, members }: Batch, unanswered_since: Option<Instant>) {
+    fn send_batch(&mut self, batch: Batch, unanswered_since: Option<Instant>) {
+        let Batch { sent, ack, lane, members, alarm } = batch;
         let renewal =
             |&(owner, ttl): &_| Some(Renewal { grant: known!(self.grants.get(&owner)), owner, ttl });
         let renewals: SmallVec<[_; 1]> = members.iter().filter_map(renewal).collect();
@@ -117,10 +120,21 @@ impl<T: Transport> Engine<T> {
         (request.ack, request.lane, request.unanswered_since) = (ack, lane, unanswered_since);
         self.in_flight.send(&mut self.transport, Sender::Renewals, sent, request);
         self.renewals.in_flight.insert(sent.id, members);
+        self.timers.set(Timer::Renewals(sent.id), alarm);
+    }
+
+    /// Gives the grants of a request that is still unanswered their own timers back.
+    pub(super) fn on_renewals_late(&mut self, request: RequestId) {
+        for (owner, _) in known!(self.renewals.in_flight.get(&request)) {
+            if let Some(grant) = self.grants.get(owner).filter(|grant| !grant.is_lost()) {
+                self.timers.set_no_later(Timer::Grant(*owner), grant.alarm());
+            }
+        }
     }
 
     pub(super) fn on_renewals_reply(&mut self, sent: &Sent, result: &Result<Reply, Failure>) {
         let members = known!(self.renewals.in_flight.remove(&sent.id));
+        self.timers.clear(Timer::Renewals(sent.id));
         if members.len() > 1 && !result.as_ref().is_ok_and(|reply| reply.text == "held") {
             return self.ask_again(members, sent, result);
         }

@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::driver::{CallerId, Value};
 use super::topology::ServerId;
-use crate::{Instant, Lane, Request, TrackingId};
+use super::tracked::Fields;
+use crate::{Instant, Lane, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Purpose {
@@ -25,12 +24,14 @@ pub(super) enum Purpose {
 }
 
 impl Purpose {
+    pub fn is_for_callers(self) -> bool {
+        matches!(self, Self::Scripts(Lane::Caller) | Self::Waits(Lane::Caller))
+    }
+
     pub fn is_tracking(self) -> bool {
         matches!(self, Self::Invalidations | Self::Scripts(Lane::Tracking) | Self::Waits(Lane::Tracking))
     }
 }
-
-pub(super) type TrackingIds = SmallVec<[TrackingId; 1]>;
 
 /// ```text
 /// Due ──▶ Dialling ──▶ Greeting ──▶ Open ──▶ Retired
@@ -55,7 +56,7 @@ pub(super) struct Connection {
     pub caller: Option<CallerId>,
     pub state: State,
     /// Jobs that have not been sent.
-    pub queue: Vec<Job>,
+    pub queue: Vec<Box<Job>>,
     /// Questions that wait for it to open.
     pub questions: Vec<Question>,
     /// An entry for each reply that it owes, in order.
@@ -120,7 +121,7 @@ impl Connection {
             .awaited
             .iter()
             .filter_map(|each| if let Awaited::Script { job, .. } = each { Some(job) } else { None });
-        self.replies.iter().map(|ran| &ran.job).chain(sent).chain(&self.queue)
+        self.replies.iter().map(|ran| &ran.job).chain(sent).chain(&self.queue).map(Box::as_ref)
     }
 
     pub fn is_asking(&self, question: Question) -> bool {
@@ -129,10 +130,6 @@ impl Connection {
     }
 }
 
-#[allow(
-    clippy::large_enum_variant,
-    reason = "nearly every entry is a script, and a box would cost each an allocation"
-)]
 pub(super) enum Awaited {
     /// To `PING`, `ASKING` or a later `AUTH`.
     Nothing,
@@ -143,7 +140,7 @@ pub(super) enum Awaited {
     /// To the last command of a question that was asked at this time.
     Answer(Question, Instant),
     Script {
-        job: Job,
+        job: Box<Job>,
         has_wait: bool,
     },
     /// To a script that this many jobs share, whose entries follow.
@@ -152,7 +149,7 @@ pub(super) enum Awaited {
     /// To a step of setting up key tracking.
     Tracking,
     /// To the read of a tracked key.
-    Fields(Arc<str>, TrackingIds),
+    Fields(Arc<str>, Fields),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,7 +179,7 @@ pub(super) struct ReplicaWait {
     pub sequence: u64,
 }
 
-/// A request on its way.
+/// A request on its way. It is large and passes through several queues, so it is always boxed.
 pub(super) struct Job {
     pub request: Request,
     pub origin: Origin,
@@ -204,9 +201,9 @@ pub(super) enum Origin {
 }
 
 impl Job {
-    pub fn new(request: Request, origin: Origin) -> Self {
+    pub fn new(request: Request, origin: Origin) -> Box<Self> {
         let sent_at = Instant::default();
-        Self { request, origin, detours: 0, with_source: false, server: None, sent_at }
+        Box::new(Self { request, origin, detours: 0, with_source: false, server: None, sent_at })
     }
 
     pub fn follows_ask(&self) -> bool {
@@ -216,7 +213,7 @@ impl Job {
 
 /// A script that has run.
 pub(super) struct Ran {
-    pub job: Job,
+    pub job: Box<Job>,
     pub text: String,
     /// Its place among the replies of its server, from 1.
     pub sequence: u64,

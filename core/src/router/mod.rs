@@ -2,6 +2,8 @@
 //! script loading, subscriptions and reconnects. Like the engine it does no I/O, so the native builds, the
 //! WebAssembly build and the simulation all run it, each with a [`Driver`] of its own.
 
+#![allow(clippy::vec_box, reason = "a job keeps its box from queue to queue")]
+
 mod cluster;
 mod config;
 mod connecting;

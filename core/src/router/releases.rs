@@ -19,7 +19,13 @@ const MAX_REMEMBERED: usize = 16 * 1024;
 const UNCONFIRMED: Duration = Duration::from_millis(200);
 
 impl<D: Driver> Router<D> {
-    pub(super) fn remember_release(&mut self, server: ServerId, job: Job, sequence: u64, is_retired: bool) {
+    pub(super) fn remember_release(
+        &mut self,
+        server: ServerId,
+        job: Box<Job>,
+        sequence: u64,
+        is_retired: bool,
+    ) {
         let replicas = &mut self.servers[server].replicas;
         if job.request.repeat_for.is_zero() || !replicas.were_seen {
             return;
@@ -84,10 +90,10 @@ impl<D: Driver> Router<D> {
             let is_hopeless = replicas.available() < self.expected_acks(server)
                 && self.is_witnessed(server, self.witness_for(server, false));
             (replicas.releases.is_empty() || is_hopeless)
-                && !self.servers[server].waiting.iter().any(is_repeat)
+                && !self.servers[server].waiting.iter().map(Box::as_ref).any(is_repeat)
         };
         self.repeats.is_empty()
-            && !self.incoming.iter().chain(&self.unrouted).any(is_repeat)
+            && !self.incoming.iter().chain(&self.unrouted).map(Box::as_ref).any(is_repeat)
             && !self.connections.values().any(|connection| connection.jobs().any(is_repeat))
             && self.server_ids().all(is_settled)
     }

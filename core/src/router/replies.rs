@@ -71,7 +71,7 @@ impl<D: Driver> Router<D> {
         &mut self,
         id: ConnectionId,
         server: ServerId,
-        job: Job,
+        job: Box<Job>,
         has_wait: bool,
         text: String,
     ) {
@@ -81,7 +81,13 @@ impl<D: Driver> Router<D> {
         if has_wait { connection.replies.push(ran) } else { self.on_ran(server, ran, is_retired) }
     }
 
-    pub(super) fn on_script_error(&mut self, id: ConnectionId, server: ServerId, mut job: Job, error: &str) {
+    pub(super) fn on_script_error(
+        &mut self,
+        id: ConnectionId,
+        server: ServerId,
+        mut job: Box<Job>,
+        error: &str,
+    ) {
         let (refusal, failure) = (Refusal::of(error), Failure::from_server(error));
         let redirect = parse_redirect(error, &self.servers[server].address);
         job.detours += 1;

@@ -50,7 +50,7 @@ impl<D: Driver> Router<D> {
     }
 
     /// `caller` is whose own connection the job may take.
-    fn route(&mut self, job: Job, caller: Option<CallerId>) {
+    fn route(&mut self, job: Box<Job>, caller: Option<CallerId>) {
         // A write that has to count, or that is remembered, comes to no harm on a former primary.
         let is_guarded = job.request.ack.is_some() || !job.request.repeat_for.is_zero();
         let is_routable = self.refresh_topology() || is_guarded;
@@ -76,6 +76,11 @@ impl<D: Driver> Router<D> {
         }
     }
 
+    /// Whether there are more busy callers than may have a connection of their own.
+    fn has_many_callers(&self) -> bool {
+        self.callers.len() > MAX_CALLERS
+    }
+
     /// A busy caller's own connection, once that is open.
     fn own_connection(
         &mut self,
@@ -83,10 +88,10 @@ impl<D: Driver> Router<D> {
         purpose: Purpose,
         caller: CallerId,
     ) -> Option<ConnectionId> {
-        // When there are more busy callers than may have one, a few writes for all cost less than one for each.
-        let is_in_use = |each: &Connection| each.is_owing() || !each.queue.is_empty();
-        let shared = || self.connections.get(&self.find(server, purpose, None)?);
-        if self.callers.len() > MAX_CALLERS && shared().is_some_and(is_in_use) {
+        // With many callers, a few writes for all cost less than one for each.
+        let shared = self.servers.iter().flat_map(|server| &server.connections);
+        let mut shared = shared.filter(|each| each.0.is_for_callers() && each.1.is_none());
+        if self.has_many_callers() && shared.any(|each| self.is_in_use(each.2)) {
             return None;
         }
         if let Some(id) = self.find(server, purpose, Some(caller)) {
@@ -128,14 +133,19 @@ impl<D: Driver> Router<D> {
 
     /// Whether many threads share a connection, so that the watchdog had better write for them all.
     fn is_crowded(&self, connection: &Connection) -> bool {
-        matches!(connection.purpose, Purpose::Scripts(Lane::Caller) | Purpose::Waits(Lane::Caller))
+        connection.purpose.is_for_callers()
             && connection.caller.is_none()
-            && (connection.is_owing() || self.callers.len() > MAX_CALLERS)
+            && (connection.is_owing() || self.has_many_callers())
     }
 
     /// Whether a caller has requests that wait for its [`flush_caller`](Self::flush_caller).
     pub fn has_unsent(&self, connection: ConnectionId) -> bool {
         self.connections.get(&connection).is_some_and(|each| !each.queue.is_empty() && !self.is_blocked(each))
+    }
+
+    /// Whether a connection has requests that are not answered yet, sent or not.
+    pub fn is_in_use(&self, connection: ConnectionId) -> bool {
+        self.connections.get(&connection).is_some_and(|each| each.is_owing() || !each.queue.is_empty())
     }
 
     /// Sends the requests that have gathered on a caller's own connections.
@@ -171,7 +181,10 @@ impl<D: Driver> Router<D> {
         self.redirect_tracking(id);
 
         let Some(connection) = self.connections.get_mut(&id) else { return };
-        let sent = |job| Awaited::Script { job: Job { sent_at: self.now, ..job }, has_wait: wait.is_some() };
+        let sent = |mut job: Box<Job>| {
+            job.sent_at = self.now;
+            Awaited::Script { job, has_wait: wait.is_some() }
+        };
         for job in jobs.drain(..) {
             if job.follows_ask() {
                 self.driver.send(id, &["ASKING"]);
@@ -202,7 +215,7 @@ impl<D: Driver> Router<D> {
         }
     }
 
-    pub(super) fn fail(&mut self, jobs: impl IntoIterator<Item = Job>, failure: &Failure) {
+    pub(super) fn fail(&mut self, jobs: impl IntoIterator<Item = Box<Job>>, failure: &Failure) {
         for job in jobs {
             match job.origin {
                 Origin::Engine => self.news.push_back(News::Reply(job.request.id, Err(failure.clone()))),

@@ -62,12 +62,13 @@ impl<D: Driver> Router<D> {
     }
 
     /// Takes the jobs that can share scripts out of `jobs`, in groups.
-    pub(super) fn take_groups(&mut self, server: ServerId, jobs: &mut Vec<Job>) -> Vec<Vec<Job>> {
+    pub(super) fn take_groups(&mut self, server: ServerId, jobs: &mut Vec<Box<Job>>) -> Vec<Vec<Box<Job>>> {
         let sharing_of = |job: &Job| job.request.sharing.filter(|_| job.server.is_none());
-        if jobs.iter().filter_map(sharing_of).nth(1).is_none() {
+        if jobs.iter().filter_map(|job| sharing_of(job)).nth(1).is_none() {
             return Vec::new();
         }
-        let has_several_names = jobs.iter().filter_map(sharing_of).any(|sharing| !sharing.is_for_one_name());
+        let has_several_names =
+            jobs.iter().filter_map(|job| sharing_of(job)).any(|sharing| !sharing.is_for_one_name());
         let (is_one_server, is_cluster) =
             (has_several_names && self.is_one_server(server), self.topology.is_cluster());
         let mut groups = group(jobs, is_one_server, is_cluster);
@@ -117,7 +118,7 @@ impl<D: Driver> Router<D> {
 }
 
 /// Takes the groups of two or more out of `jobs`.
-fn group(jobs: &mut Vec<Job>, is_one_server: bool, is_cluster: bool) -> Vec<Vec<Job>> {
+fn group(jobs: &mut Vec<Box<Job>>, is_one_server: bool, is_cluster: bool) -> Vec<Vec<Box<Job>>> {
     // Each job's group by its number, and the size of each.
     let (mut numbers, mut sizes) = (Vec::with_capacity(jobs.len()), Vec::<usize>::new());
     let mut open = FxHashMap::<Group<'_>, usize>::default();

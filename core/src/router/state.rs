@@ -32,9 +32,9 @@ pub struct Router<D> {
     pub(super) connections: FxHashMap<ConnectionId, Connection>,
     pub(super) last_connection: u64,
     /// Jobs that have yet to be routed.
-    pub(super) incoming: Vec<Job>,
+    pub(super) incoming: Vec<Box<Job>>,
     /// Jobs that wait until it is known where the primaries are.
-    pub(super) unrouted: Vec<Job>,
+    pub(super) unrouted: Vec<Box<Job>>,
     /// New connections.
     pub(super) undialled: Vec<ConnectionId>,
     /// Connections that have jobs to send.
@@ -79,7 +79,7 @@ pub(super) struct Server {
     /// Whether every key leads to the process that `info` is about, once that has been probed.
     pub is_one_server: Option<bool>,
     /// Jobs that wait for its first `info`.
-    pub waiting: Vec<Job>,
+    pub waiting: Vec<Box<Job>>,
     pub replicas: Replicas,
     /// What it last said of the topology.
     pub opinion: Option<Opinion>,

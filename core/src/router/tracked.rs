@@ -6,14 +6,16 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::connection::TrackingIds;
 use super::driver::Value;
 use super::topology::ServerId;
+use crate::transport::Layout;
 use crate::{Instant, TrackedField, TrackingId};
 
 #[derive(Default)]
 pub(super) struct TrackedKeys {
     keys: FxHashMap<Arc<str>, TrackedKey>,
+    /// How the id of every owner begins.
+    client: Arc<str>,
     /// The keys that have to be read, oldest first. Some may no longer be tracked.
     due: VecDeque<Arc<str>>,
     /// By the index of the server.
@@ -29,16 +31,17 @@ pub(super) struct TrackedKeys {
 #[derive(Default)]
 struct TrackedKey {
     /// In the order of their ids, so that one of a great many is found quickly.
-    fields: SmallVec<[Field; 1]>,
+    fields: Fields,
     /// The server that will report its next change. `None` while it is due.
     server: Option<ServerId>,
 }
 
-struct Field {
-    id: TrackingId,
-    name: Box<str>,
-    /// What it has to hold, if that matters.
-    value: Option<Box<str>>,
+pub(super) type Fields = SmallVec<[Field; 1]>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Field {
+    pub id: TrackingId,
+    layout: Layout,
 }
 
 /// One server's part.
@@ -79,14 +82,14 @@ impl TrackedKeys {
         self.due.len()
     }
 
-    pub fn add(&mut self, TrackedField { id, key, field, value }: TrackedField) {
-        let key = Arc::<str>::from(key);
+    pub fn add(&mut self, TrackedField { id, key, client, layout }: TrackedField) {
+        self.client = client;
         let tracked = self.keys.entry(key.clone()).or_default();
         if tracked.server.take().is_some() || tracked.fields.is_empty() {
             self.due.push_back(key);
         }
         let index = tracked.fields.partition_point(|each| each.id < id);
-        tracked.fields.insert(index, Field { id, name: field.into(), value: value.map(Box::from) });
+        tracked.fields.insert(index, Field { id, layout });
     }
 
     pub fn remove(&mut self, key: &str, id: TrackingId) {
@@ -123,27 +126,28 @@ impl TrackedKeys {
         self.due.push_back(key);
     }
 
-    /// The command that reads a key on this server, and its fields in the order of its reply.
-    pub fn read<'a>(
-        &'a mut self,
-        key: &'a str,
-        server: ServerId,
-    ) -> Option<(SmallVec<[&'a str; 3]>, TrackingIds)> {
+    /// Takes a key as read on this server, and gives its fields.
+    pub fn read(&mut self, key: &str, server: ServerId) -> Option<Fields> {
         let tracked = self.keys.get_mut(key)?;
         tracked.server = Some(server);
-        let fields = tracked.fields.iter().map(|each| &*each.name);
-        Some((
-            ["HMGET", key].into_iter().chain(fields).collect(),
-            tracked.fields.iter().map(|each| each.id).collect(),
-        ))
+        Some(tracked.fields.clone())
     }
 
-    /// Whether this is still tracked, and `found` is not what it should be.
-    pub fn is_missing(&self, key: &str, id: TrackingId, found: Option<&Value>) -> bool {
-        let Some(TrackedKey { fields, .. }) = self.keys.get(key) else { return false };
-        let Ok(index) = fields.binary_search_by_key(&id, |each| each.id) else { return false };
-        found
-            .and_then(Value::text)
-            .is_none_or(|text| fields[index].value.as_deref().is_some_and(|value| value != text))
+    pub fn name_of(&self, field: Field) -> String {
+        match field.layout {
+            Layout::Hold => self.owner(field.id, ""),
+            Layout::Writer => self.owner(field.id, ":write"),
+            Layout::Once => "owner".into(),
+        }
+    }
+
+    /// Whether `found` is not what a field should hold.
+    pub fn is_missing(&self, field: Field, found: Option<&Value>) -> bool {
+        let is_anothers = |text| matches!(field.layout, Layout::Once) && text != self.owner(field.id, "");
+        found.and_then(Value::text).is_none_or(is_anothers)
+    }
+
+    fn owner(&self, id: TrackingId, suffix: &str) -> String {
+        [&self.client, ":", itoa::Buffer::new().format(id.0), suffix].concat()
     }
 }

@@ -15,13 +15,15 @@
 
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::connection::{Awaited, Connection, Purpose, State};
 use super::driver::{ConnectionId, Driver, Value};
 use super::errors::Refusal;
 use super::state::{News, Router};
 use super::topology::ServerId;
-use super::tracked::Stage;
-use crate::{Failure, Lane, TrackedField, TrackingId};
+use super::tracked::{Field, Stage};
+use crate::{Failure, Lane, TrackedField};
 
 const CHANNEL: &str = "__redis__:invalidate";
 /// A key is read at most once in this time, however often it changes.
@@ -88,9 +90,11 @@ impl<D: Driver> Router<D> {
         else {
             return self.tracked.put_off(key);
         };
-        if let Some((command, fields)) = self.tracked.read(&key, connection.server) {
-            self.driver.send(id, &command);
-            connection.expect(Awaited::Fields(key.clone(), fields), self.now);
+        if let Some(fields) = self.tracked.read(&key, connection.server) {
+            let names: SmallVec<[_; 1]> = fields.iter().map(|field| self.tracked.name_of(*field)).collect();
+            let words = ["HMGET", &key].into_iter().chain(names.iter().map(String::as_str));
+            self.driver.send(id, &words.collect::<SmallVec<[_; 3]>>());
+            connection.expect(Awaited::Fields(key, fields), self.now);
         }
     }
 
@@ -190,10 +194,10 @@ impl<D: Driver> Router<D> {
     }
 
     /// Takes the reply to the read of a key.
-    pub(super) fn on_fields(&mut self, key: &str, fields: &[TrackingId], value: &Value) {
+    pub(super) fn on_fields(&mut self, key: &str, fields: &[Field], value: &Value) {
         for (index, &field) in fields.iter().enumerate() {
-            if self.tracked.is_missing(key, field, value.list().and_then(|values| values.get(index))) {
-                self.news.push_back(News::FieldMissing(field));
+            if self.tracked.is_missing(field, value.list().and_then(|values| values.get(index))) {
+                self.news.push_back(News::FieldMissing(field.id));
             }
         }
         // A read that is refused or redirected tracks nothing. The pause keeps that from becoming a loop.

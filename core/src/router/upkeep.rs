@@ -75,10 +75,12 @@ impl<D: Driver> Router<D> {
             }
             return;
         }
+        if purpose.is_tracking() && self.tracked.is_off(server) {
+            return self.remove(id, &self.silence(server));
+        }
         let limit = match purpose {
             _ if is_own => keep_alive.map_or(CALLER_LINGER, |interval| interval / 2),
             Purpose::Listener if !self.channels.is_empty() => keep_alive.unwrap_or(LONGEST_QUIET) / 2,
-            _ if purpose.is_tracking() && self.tracked.is_off(server) => Duration::ZERO,
             _ if purpose.is_tracking() => keep_alive.unwrap_or(LONGEST_QUIET) / 2,
             _ => match keep_alive {
                 Some(interval) => interval / 2,
@@ -90,7 +92,7 @@ impl<D: Driver> Router<D> {
             return self.look_within(left);
         }
         // Nobody may be reading a caller's connection, so a ping could not keep it.
-        if is_own || limit.is_zero() {
+        if is_own {
             return self.remove(id, &self.silence(server));
         }
         let state = &self.servers[server];

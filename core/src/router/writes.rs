@@ -85,11 +85,9 @@ impl<D: Driver> Router<D> {
         let mut request = Request::new(&scripts::BARRIER, Lane::Watchdog);
         request.push_key(&Target::lock(prefix, &key[prefix.len()..]).companion(prefix, ["", "barrier"]));
         request.ack = beside.ack.or(Some(Ack { timeout: self.config.replica_timeout }));
-        self.incoming.push(Job {
-            server: Some(server),
-            with_source: true,
-            ..Job::new(request, Origin::Barrier)
-        });
+        let mut job = Job::new(request, Origin::Barrier);
+        (job.server, job.with_source) = (Some(server), true);
+        self.incoming.push(job);
     }
 
     pub(super) fn end_barrier(&mut self, job: &Job) {

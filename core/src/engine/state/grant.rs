@@ -14,13 +14,16 @@ use super::ids::OwnerId;
 use super::in_flight::Sent;
 use super::name::Name;
 use super::retry::Retry;
+use crate::options::Family;
 use crate::time::validity;
-use crate::{Id, Instant, LossReason};
+use crate::{Id, Instant, LockSpec, LossReason};
 
 /// From this age on, a grant is to hear of a forced release within as long again.
-const LISTEN_AFTER: Duration = Duration::from_millis(50);
+pub(crate) const LISTEN_AFTER: Duration = Duration::from_millis(50);
 /// Leaves time to set up key tracking before the grant is a second old.
-const TRACK_AFTER: Duration = Duration::from_millis(800);
+const TRACK_AFTER: Duration = Duration::from_millis(850);
+/// Grants that are about as old are tracked together, up to this much sooner.
+const TRACK_STEP: Duration = Duration::from_millis(50);
 
 /// How a grant would hear of its removal before its next renewal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,6 +71,10 @@ pub(crate) struct Grant {
     ends_at: Option<Instant>,
     /// The TTL that a renewal sets. An extension may raise it.
     ttl: Duration,
+    /// The time between two renewals.
+    period: Duration,
+    /// It is a plain lock, and every request for it sets the same lease.
+    pub is_plain: bool,
     pub monitoring: Monitoring,
     /// A notice of its removal came while a renewal was out, whose reply may therefore be stale.
     is_suspect: bool,
@@ -85,12 +92,16 @@ impl Grant {
     /// A grant that lasts for a place in the queue from `start`. Its renewal is due at once.
     pub fn handed(name: Name, hold: Id, token: u64, start: Instant) -> Self {
         let valid_until = start + validity(name.spec.place());
-        Self { is_handed: true, valid_until, ..Self::new(name, hold, token, start) }
+        let period = name.spec.place() / 3;
+        Self { is_handed: true, valid_until, period, ..Self::new(name, hold, token, start) }
     }
 
     fn new(name: Name, hold: Id, token: u64, start: Instant) -> Self {
+        let spec = &name.spec;
         Self {
-            ttl: name.spec.ttl,
+            ttl: spec.ttl,
+            period: period_of(spec, spec.ttl),
+            is_plain: spec.family() == Family::Lock && spec.limit.is_none() && spec.min_hold.is_zero(),
             monitoring: Monitoring::None,
             is_suspect: false,
             name,
@@ -160,7 +171,7 @@ impl Grant {
     pub fn next_monitoring_at(&self) -> Instant {
         match self.monitoring {
             Monitoring::None => self.since + LISTEN_AFTER,
-            Monitoring::Listening => self.since + TRACK_AFTER,
+            Monitoring::Listening => (self.since + TRACK_AFTER).floor(TRACK_STEP),
             Monitoring::Untracked | Monitoring::Tracked => Instant::NEVER,
         }
     }
@@ -187,6 +198,9 @@ impl Grant {
         self.ends_at = Some(self.end().max(until));
         self.ttl = self.ttl.max(sent.ttl);
         self.note_ttl(sent);
+        if !self.is_handed {
+            self.period = period_of(&self.name.spec, self.ttl);
+        }
     }
 
     /// The TTL that a renewal sets now. Zero only verifies.
@@ -207,11 +221,10 @@ impl Grant {
     pub fn confirm(&mut self, sent: &Sent) {
         self.note_ttl(sent);
         self.is_in_doubt = false;
-        let period = self.period();
         let next = if std::mem::take(&mut self.is_suspect) {
             sent.at
         } else {
-            (sent.at + period).floor(period / 10)
+            (sent.at + self.period).floor(self.period / 10)
         };
         self.retry.succeed(next);
     }
@@ -221,21 +234,19 @@ impl Grant {
         if !sent.ttl.is_zero() {
             self.valid_until = self.valid_until.max(sent.at + validity(sent.ttl));
             self.covered_until = self.covered_until.max(sent.at + sent.ttl);
-            self.is_handed = false;
+            if std::mem::take(&mut self.is_handed) {
+                self.period = period_of(&self.name.spec, self.ttl);
+            }
         }
     }
 
-    /// The time between two renewals.
     pub fn period(&self) -> Duration {
-        let spec = &self.name.spec;
-        // A lease on one name is never renewed, only verified. On several, each is renewed while the rest are gathered.
-        let ttl = if self.is_handed {
-            spec.place()
-        } else if spec.targets.len() == 1 && spec.is_leased {
-            spec.watchdog_timeout
-        } else {
-            self.ttl
-        };
-        ttl.min(spec.watchdog_timeout) / 3
+        self.period
     }
+}
+
+fn period_of(spec: &LockSpec, ttl: Duration) -> Duration {
+    // A lease on one name is never renewed, only verified. On several, each is renewed while the rest are gathered.
+    let is_only_verified = spec.targets.len() == 1 && spec.is_leased;
+    if is_only_verified { spec.watchdog_timeout / 3 } else { ttl.min(spec.watchdog_timeout) / 3 }
 }

@@ -78,6 +78,8 @@ pub struct Engine<T: Transport> {
     pub(super) channels: Channels,
     pub(super) lifecycle: Lifecycle<T::Mailbox>,
     pub(super) stats: Stats,
+    /// How many holds had been released when the alarm last rang.
+    pub(super) released_at_alarm: u64,
     pub(super) reports_holds: bool,
     /// The last name that was reported to hold what may be data.
     pub(super) warned_of_data: String,
@@ -107,6 +109,7 @@ impl<T: Transport> Engine<T> {
             tracked: 0,
             lifecycle: Lifecycle::default(),
             stats: Stats::default(),
+            released_at_alarm: 0,
             reports_holds: false,
             warned_of_data: String::new(),
         }

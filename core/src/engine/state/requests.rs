@@ -1,5 +1,6 @@
 //! The keys and arguments of each script.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::grant::Grant;
@@ -8,6 +9,7 @@ use super::name::Name;
 use crate::options::{Access, Entry, Family};
 use crate::ticket::ID_SUFFIX;
 use crate::time::millis;
+use crate::transport::Layout;
 use crate::{
     Ack, ClientConfig, Ending, ForceOptions, Kind, Lane, OnCrash, Request, Script, TrackedField, TrackingId,
     note, scripts,
@@ -35,8 +37,7 @@ pub(crate) struct Renewal<'a> {
 impl Renewal<'_> {
     /// Whether the hold is held once, and every request for it sets the same lease.
     fn is_plain(&self) -> bool {
-        let spec = &self.grant.name.spec;
-        self.grant.holds.len() == 1 && spec.limit.is_none() && spec.min_hold.is_zero()
+        self.grant.is_plain && self.grant.holds.len() == 1
     }
 }
 
@@ -56,7 +57,7 @@ pub(crate) struct ReleaseArguments<'a> {
 pub(crate) struct RequestBuilder {
     /// Until it is known not to be one, the server is taken for a Cluster.
     pub is_cluster: bool,
-    uuid: String,
+    uuid: Arc<str>,
     /// "<pid> <host>", as stored with a hold.
     holder: String,
     prefix: String,
@@ -68,7 +69,7 @@ impl RequestBuilder {
     pub fn new(config: &ClientConfig, uuid: String, pid: u32, host: &str) -> Self {
         Self {
             is_cluster: true,
-            uuid,
+            uuid: uuid.into(),
             holder: format!("{pid} {}", host.replace(char::is_control, "?")),
             prefix: config.prefix.clone(),
             replicas: config.replicas,
@@ -223,13 +224,13 @@ impl RequestBuilder {
     }
 
     pub fn tracked_field(&self, grant: &Grant, owner: OwnerId) -> TrackedField {
-        let id = self.owner_id(owner);
-        let (field, value) = match grant.name.spec.access {
-            Access::Once { .. } => ("owner".into(), Some(id)),
-            Access::Hold(Kind::Write) => (id + ":write", None),
-            Access::Hold(_) => (id, None),
+        let layout = match grant.name.spec.access {
+            Access::Once { .. } => Layout::Once,
+            Access::Hold(Kind::Write) => Layout::Writer,
+            Access::Hold(_) => Layout::Hold,
         };
-        TrackedField { id: TrackingId(owner.0), key: grant.name.target().key.to_string(), field, value }
+        let (key, client) = (grant.name.target().key.clone(), self.uuid.clone());
+        TrackedField { id: TrackingId(owner.0), key, client, layout }
     }
 
     pub fn force(&self, name: &Name, family: Family, owner: OwnerId, options: &ForceOptions) -> Request {
@@ -321,11 +322,11 @@ impl RequestBuilder {
     }
 
     pub fn owner_id(&self, owner: OwnerId) -> String {
-        [&self.uuid, ":", itoa::Buffer::new().format(owner.0)].concat()
+        [&*self.uuid, ":", itoa::Buffer::new().format(owner.0)].concat()
     }
 
     /// The number in an owner id, if it is one of this client's.
     pub fn own_id(&self, owner: &str) -> Option<OwnerId> {
-        owner.strip_prefix(&self.uuid)?.strip_prefix(':')?.parse().ok().map(OwnerId)
+        owner.strip_prefix(&*self.uuid)?.strip_prefix(':')?.parse().ok().map(OwnerId)
     }
 }

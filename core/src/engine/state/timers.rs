@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap as Map;
 
 use super::ids::{OperationId, OwnerId};
-use crate::{Id, Instant};
+use crate::{Id, Instant, RequestId};
 
 /// A timer this late means that the process itself was not running.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -16,6 +16,8 @@ const PAUSE: Duration = Duration::from_millis(500);
 pub(crate) enum Timer {
     /// A grant's next renewal, or its expiry.
     Grant(OwnerId),
+    /// Stands for the timers of the grants in a request for renewals, while that is out.
+    Renewals(RequestId),
     /// An attempt's next request, or the end of its wait.
     Attempt(OwnerId),
     /// An operation's next request, or when it gives up.
@@ -28,6 +30,8 @@ pub(crate) enum Timer {
     Backlog,
     /// Unsubscribing from the channels that nobody needs.
     Channels,
+    /// Nothing: it keeps the alarm near while holds come and go.
+    Busy,
     /// The next step of closing.
     Close,
 }
