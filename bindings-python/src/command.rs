@@ -45,8 +45,13 @@ enum Call {
 }
 
 impl PyCommand {
-    /// Starts the call, unless there is nothing to do. The port has yet to send it.
-    pub fn begin(&self, port: &mut Port, inbox: &Inbox) -> PyResult<Option<Id>> {
+    /// Gives the call to `start`, unless there is nothing to do. That may let go of the GIL, but must run no Python.
+    pub fn begin(
+        &self,
+        port: &mut Port,
+        inbox: &Inbox,
+        start: impl FnOnce(&mut Port, Command<Mailbox>) -> Id,
+    ) -> PyResult<Option<Id>> {
         let host = port.host();
         // The engine judges an open hold. One that has ended, or is the parent process's, has its error ready.
         let id_of = |hold: &Py<HoldState>| match hold.get().id_in(host) {
@@ -72,16 +77,14 @@ impl PyCommand {
                 (call, Command::Leader(spec.clone(), Some(*seen)), new_watcher())
             }
             Call::Release(state, ending) => {
-                return Ok(state
-                    .get()
-                    .end(|_, id| port.start_deferred(Command::Release(id, ending.clone()))));
+                return Ok(state.get().end(|_, id| start(port, Command::Release(id, ending.clone()))));
             }
             Call::Extend(hold, time) => {
-                return Ok(Some(port.start_deferred(Command::Extend(id_of(hold)?, *time))));
+                return Ok(Some(start(port, Command::Extend(id_of(hold)?, *time))));
             }
-            Call::Plain(command) => return Ok(Some(port.start_deferred(command.clone()))),
+            Call::Plain(command) => return Ok(Some(start(port, command.clone()))),
         };
-        let id = port.start_deferred(command);
+        let id = start(port, command);
         state.get().open(Open { host: port.host().clone(), id, watcher, scope: None });
         Ok(Some(id))
     }

@@ -62,9 +62,12 @@ impl HoldState {
             self.replace(State::Ended(Some(inherited())));
             return None;
         }
+        // Other threads may look while `action` runs, which may itself find the hold lost.
+        let note_loss =
+            || open.watcher.state.lock().loss.clone().map(|loss| self.replace(State::Ended(Some(loss))));
+        note_loss();
         let result = action(&open.host, open.id);
-        let loss = open.watcher.state.lock().loss.clone();
-        self.replace(State::Ended(loss));
+        note_loss();
         Some(result)
     }
 

@@ -4,26 +4,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use watchlock_runtime::core::{Error, Id, Notice, Outcome};
-use watchlock_runtime::{Credentials, Message, Mutex, Testing};
+use watchlock_runtime::core::{Error, Notice, Outcome};
+use watchlock_runtime::{Credentials, Message, Mutex, Port, Testing};
 
 use crate::command::PyCommand;
 use crate::inbox::{Inbox, Observer};
 use crate::records::Value;
 use crate::settings::Settings;
-use crate::waker::Waker;
+use crate::waker::{WakeQueue, Waker};
 use crate::{options, records, values};
 
 const MAX_IDLE_CALLERS: usize = 64;
 /// A signal that another thread took, or that came just before the wait, wakes nobody.
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
-const LONG_WAIT: Duration = Duration::from_secs(3600);
 
 #[pyclass(frozen, module = "watchlock._native")]
 pub struct Host {
     pub inner: watchlock_runtime::Host,
     pub inbox: Inbox,
     idle: Mutex<Pool>,
+    queue: WakeQueue,
 }
 
 /// The last one in is used first, so that few ports are busy enough to get connections.
@@ -50,7 +50,7 @@ impl Pool {
 
 /// A port, and the waker that it wakes.
 pub struct Caller {
-    pub port: watchlock_runtime::Port,
+    pub port: Port,
     pub waker: Waker,
 }
 
@@ -59,25 +59,39 @@ impl Caller {
         let waker = Waker::default();
         let own_waker = waker.clone();
         let watches_sockets = watches_sockets && cfg!(unix);
-        Self {
-            port: watchlock_runtime::Port::new(host.inner.clone(), watches_sockets, move || own_waker.wake()),
-            waker,
-        }
+        Self { port: Port::new(host.inner.clone(), watches_sockets, move || own_waker.wake()), waker }
     }
 
-    /// The outer error is a signal handler's.
-    fn wait(&mut self, py: Python<'_>, call: Id, is_main_thread: bool) -> PyResult<Result<Outcome, Error>> {
-        loop {
-            let timeout = if is_main_thread { SIGNAL_CHECK } else { LONG_WAIT };
+    /// Makes a call and waits for it. The outer error is a signal handler's.
+    fn run(
+        &mut self,
+        py: Python<'_>,
+        host: &Host,
+        command: &PyCommand,
+        is_main_thread: bool,
+    ) -> PyResult<Result<Outcome, Error>> {
+        let sleep = |port: &mut Port| {
+            port.flush();
+            if is_main_thread || port.awaits_replies() {
+                let timeout = if is_main_thread { SIGNAL_CHECK } else { Duration::MAX };
+                self.waker.poll(port.sockets(), timeout).into_iter().for_each(|id| port.read(id));
+            } else if self.waker.sleep_in(&host.queue) {
+                host.inner.wake_watchdog();
+            }
+        };
+        // A thread that waited for the engine with the GIL would hold up all the others.
+        let start = |port: &mut Port, command| {
             py.detach(|| {
-                self.port.flush();
-                if self.port.sockets().is_empty() && !is_main_thread {
-                    return self.waker.sleep(timeout);
-                }
-                for readable in self.waker.poll(self.port.sockets(), timeout) {
-                    self.port.read(readable);
-                }
-            });
+                // The threads that are about to run may have requests too, which can then share a write.
+                let call = port.start_or_put_off(command, || host.queue.put_off());
+                sleep(port);
+                call
+            })
+        };
+        let Some(call) = command.begin(&mut self.port, &host.inbox, start)? else {
+            return Ok(Ok(Outcome::Done));
+        };
+        loop {
             self.waker.reset();
             // Before a result is taken, so that an interrupted call can still be undone.
             py.check_signals()?;
@@ -93,6 +107,7 @@ impl Caller {
                     return Ok(result);
                 }
             }
+            py.detach(|| sleep(&mut self.port));
         }
     }
 }
@@ -110,7 +125,7 @@ impl Host {
     fn new(settings: &Settings, inbox: &Inbox, key: u64, reports_holds: bool) -> PyResult<Self> {
         let inner = settings.host()?;
         inner.observe(Arc::new(Observer { inbox: inbox.clone(), client: key }), reports_holds);
-        Ok(Self { inner, inbox: inbox.clone(), idle: Mutex::default() })
+        Ok(Self { inner, inbox: inbox.clone(), idle: Mutex::default(), queue: WakeQueue::default() })
     }
 
     /// Makes a call and waits for it without the GIL.
@@ -118,10 +133,7 @@ impl Host {
         let idle = self.idle.lock().take();
         let mut caller = idle.unwrap_or_else(|| Caller::new(self, true));
         // An interruption drops the port, which hands its unanswered requests to the watchdog.
-        let result = match command.begin(&mut caller.port, &self.inbox)? {
-            Some(call) => caller.wait(py, call, is_main_thread)?,
-            None => Ok(Outcome::Done),
-        };
+        let result = caller.run(py, self, command, is_main_thread)?;
         self.idle.lock().put(caller);
         values::outcome(py, result)
     }

@@ -11,6 +11,7 @@ mod host;
 mod idempotency;
 mod inbox;
 mod options;
+mod pairing;
 mod port;
 mod records;
 mod settings;
@@ -33,6 +34,7 @@ mod _native {
         host::{Closer, Host},
         idempotency::Rules,
         inbox::Inbox,
+        pairing::{PairedExit, pair_with_exit},
         port::{Notice, Port},
         settings::{Settings, Spec},
         waker::Waker,

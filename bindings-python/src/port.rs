@@ -48,8 +48,8 @@ impl Port {
 
     /// Gives the call's id, or `None` if there is nothing to wait for.
     fn start(&mut self, command: &PyCommand) -> PyResult<Option<u64>> {
-        let call = command.begin(&mut self.caller.port, &self.host.get().inbox)?;
-        self.caller.port.send_deferred();
+        let call = command
+            .begin(&mut self.caller.port, &self.host.get().inbox, |port, command| port.start(command))?;
         Ok(call.map(|call| call.0))
     }
 

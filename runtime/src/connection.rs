@@ -1,14 +1,15 @@
 //! One open connection: a non-blocking socket, rustls over buffers, and the `redis` crate's codec.
 
-use std::io::{self, ErrorKind, Read};
+use std::io;
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 
 use watchlock_core::Failure;
-use watchlock_core::router::{Address, Value};
+use watchlock_core::router::Address;
 
 use crate::mutex::Mutex;
 use crate::output::{Output, Socket, empty};
+use crate::replies::{Replies, Unfinished, Values};
 use crate::tls;
 
 pub(crate) struct Connection {
@@ -17,18 +18,19 @@ pub(crate) struct Connection {
     /// Commands that have yet to be encrypted, or moved to the output.
     commands: Vec<u8>,
     pub output: Arc<Mutex<Output>>,
-    parser: redis::Parser,
+    replies: Replies,
     has_replied: bool,
 }
 
 impl Connection {
     pub fn new(address: Address, socket: Socket, tls: Option<tls::Session>) -> Self {
-        let (output, parser) = (Arc::new(Mutex::new(Output::new(socket))), redis::Parser::new());
-        Self { address, tls, commands: Vec::new(), output, parser, has_replied: false }
+        let output = Arc::new(Mutex::new(Output::new(socket)));
+        Self { address, tls, commands: Vec::new(), output, replies: Replies::default(), has_replied: false }
     }
 
     pub fn push(&mut self, command: &redis::Cmd) {
         command.write_packed_command(&mut self.commands);
+        self.replies.owed = self.replies.owed.map(|owed| owed + 1);
     }
 
     /// Moves the commands to the output.
@@ -43,18 +45,18 @@ impl Connection {
     }
 
     /// Takes the result of a read, and adds the replies that are complete to `values`. No bytes is the end.
-    pub fn feed(&mut self, input: io::Result<&[u8]>, values: &mut Vec<Value>) -> Result<(), Failure> {
+    pub fn feed(&mut self, input: io::Result<&[u8]>, values: &mut Values) -> Result<(), Failure> {
         let result = input.and_then(|bytes| self.decode(bytes, values));
         self.has_replied |= !values.is_empty();
         result.map_err(|error| self.failure(&error))
     }
 
-    fn decode(&mut self, bytes: &[u8], values: &mut Vec<Value>) -> io::Result<()> {
+    fn decode(&mut self, bytes: &[u8], values: &mut Values) -> io::Result<()> {
         if bytes.is_empty() {
             return Err(io::Error::other("the server closed it"));
         }
-        let Some(tls) = &mut self.tls else { return parse(&mut self.parser, Unfinished(bytes), values) };
-        tls.decrypt(bytes, |plaintext| parse(&mut self.parser, plaintext, values))
+        let Some(tls) = &mut self.tls else { return self.replies.parse(Unfinished(bytes), values) };
+        tls.decrypt(bytes, |plaintext| self.replies.parse(plaintext, values))
     }
 
     /// Takes the socket out of the watchdog's poller, so that a reply wakes only the caller.
@@ -63,6 +65,8 @@ impl Connection {
         let duplicate = socket.handle().try_clone().map_err(|error| self.failure(&error))?;
         let stream = Arc::new(TcpStream::from(duplicate));
         *socket = Socket::Caller(stream.clone());
+        // A caller is given it when it is idle, and never subscribes.
+        self.replies.owed = Some(0);
         Ok(stream)
     }
 
@@ -80,43 +84,5 @@ impl Connection {
                 "the connection to {address} broke before any reply: {error}; if the server expects TLS, write rediss://"
             )),
         }
-    }
-}
-
-/// Bytes of a stream that goes on.
-struct Unfinished<'a>(&'a [u8]);
-
-impl Read for Unfinished<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.0.is_empty() { Err(ErrorKind::WouldBlock.into()) } else { self.0.read(buffer) }
-    }
-}
-
-/// The parser keeps a reply that is not complete.
-fn parse(parser: &mut redis::Parser, mut input: impl Read, values: &mut Vec<Value>) -> io::Result<()> {
-    loop {
-        match parser.parse_value(&mut input) {
-            Ok(value) => values.push(convert(value)),
-            // The crate counts `WouldBlock` as a timeout.
-            Err(error) if error.is_timeout() => return Ok(()),
-            Err(error) if error.is_io_error() => return Err(io::Error::other("the server closed it")),
-            Err(_) => return Err(io::Error::other("its reply is not that of a Redis server")),
-        }
-    }
-}
-
-fn convert(value: redis::Value) -> Value {
-    match value {
-        redis::Value::BulkString(bytes) => Value::Text(
-            String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()),
-        ),
-        redis::Value::SimpleString(text) => Value::Text(text),
-        redis::Value::Okay => Value::Text("OK".into()),
-        redis::Value::Int(number) => Value::Integer(number),
-        redis::Value::Array(items) => Value::List(items.into_iter().map(convert).collect()),
-        redis::Value::ServerError(error) => {
-            Value::Error(format!("{} {}", error.code(), error.details().unwrap_or_default()))
-        }
-        _ => Value::Nil,
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use tokio::sync::oneshot;
 use watchlock_core::router::{Address, CallerId, ConnectionId, Driver, Role, Router};
 use watchlock_core::{Event, Failure, Instant, Notice, Request};
@@ -15,6 +16,7 @@ use crate::connection::Connection;
 use crate::mailbox::{Mailbox, Message};
 use crate::mutex::Mutex;
 use crate::output::Output;
+use crate::replies::Values;
 
 pub(crate) type Engine = watchlock_core::Engine<Router<Sockets>>;
 
@@ -35,6 +37,8 @@ pub(crate) enum MemoryRequest {
     Command(Vec<String>),
     Script(Box<Request>),
 }
+
+pub(crate) type Writes = SmallVec<[Write; 1]>;
 
 pub(crate) struct Write {
     id: ConnectionId,
@@ -61,6 +65,8 @@ pub(crate) struct CallerSockets {
 pub(crate) struct Sockets {
     /// Unlike the standard one, this clock runs while the machine is suspended, as leases in Redis do.
     origin: boot_time::Instant,
+    /// Read once each time that the mutex is taken.
+    elapsed: Duration,
     /// How far a test has moved the clock ahead.
     pub skipped: Duration,
     is_memory: bool,
@@ -72,7 +78,7 @@ pub(crate) struct Sockets {
     /// Connections with new output.
     unwritten: Vec<ConnectionId>,
     /// What the thread that has the mutex is to write next.
-    pub writes: Vec<Write>,
+    pub writes: Writes,
     /// Connections whose socket was full.
     pub blocked: Vec<ConnectionId>,
     /// What the router has yet to be told.
@@ -81,7 +87,7 @@ pub(crate) struct Sockets {
     pub orders: Vec<Order>,
     /// The watchdog is to be woken, once the mutex is free for it.
     pub needs_look: bool,
-    pub messages: Vec<(Mailbox, Message)>,
+    pub messages: SmallVec<[(Mailbox, Message); 1]>,
     pub observer: Option<Mailbox>,
     pub alarm: Instant,
 }
@@ -90,6 +96,7 @@ impl Sockets {
     pub fn new(is_memory: bool) -> Self {
         Self {
             origin: boot_time::Instant::now(),
+            elapsed: Duration::ZERO,
             skipped: Duration::ZERO,
             is_memory,
             to_memory: Vec::new(),
@@ -97,16 +104,20 @@ impl Sockets {
             watched: FxHashMap::default(),
             callers: FxHashMap::default(),
             unwritten: Vec::new(),
-            writes: Vec::new(),
+            writes: Writes::new(),
             blocked: Vec::new(),
             broken: Vec::new(),
             command: redis::Cmd::new(),
             orders: Vec::new(),
             needs_look: false,
-            messages: Vec::new(),
+            messages: SmallVec::new(),
             observer: None,
             alarm: Instant::NEVER,
         }
+    }
+
+    pub fn read_clock(&mut self) {
+        self.elapsed = self.origin.elapsed();
     }
 
     pub fn tell_observer(&mut self, message: Message) {
@@ -176,7 +187,7 @@ impl Driver for Sockets {
     const HAS_OWN_THREAD: bool = true;
 
     fn now(&self) -> Instant {
-        Instant::default() + (self.origin.elapsed() + self.skipped)
+        Instant::default() + (self.elapsed + self.skipped)
     }
 
     fn system_time(&self) -> SystemTime {
@@ -280,7 +291,7 @@ pub(crate) fn open(engine: &mut Engine, id: ConnectionId, connection: Connection
 /// Gives the router the result of a read. No bytes is the end of the stream.
 pub(crate) fn feed(engine: &mut Engine, id: ConnectionId, input: io::Result<&[u8]>) {
     let Some(connection) = engine.driver().open.get_mut(&id) else { return };
-    let mut values = Vec::new();
+    let mut values = Values::new();
     let result = connection.feed(input, &mut values);
     for value in values {
         engine.transport().on_value(id, value);

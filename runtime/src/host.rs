@@ -104,6 +104,11 @@ impl Host {
         self.0.1.start(self.shared(), command, mailbox)
     }
 
+    /// See [`Port::start_or_put_off`](crate::Port::start_or_put_off).
+    pub fn wake_watchdog(&self) {
+        self.shared().wake_watchdog();
+    }
+
     /// See [`Engine::accept`](watchlock_core::Engine::accept). A [`Port`](crate::Port) does this itself.
     pub fn accept(&self, notice: Notice) -> Option<Notice> {
         self.shared().with_engine(|engine| engine.accept(notice))

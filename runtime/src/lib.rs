@@ -15,6 +15,7 @@ mod memory;
 mod mutex;
 mod output;
 mod port;
+mod replies;
 mod shared;
 mod survey;
 mod tasks;

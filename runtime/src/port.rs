@@ -29,7 +29,8 @@ pub struct Port {
     sockets: Vec<(ConnectionId, Arc<TcpStream>)>,
     generation: u64,
     has_unsent: bool,
-    deferred: Option<Unsent>,
+    awaits_replies: bool,
+    buffer: Vec<u8>,
 }
 
 struct Inbox {
@@ -64,7 +65,16 @@ impl Port {
     pub fn new(host: Host, watches_sockets: bool, wake: impl Fn() + Send + Sync + 'static) -> Self {
         let inbox = Arc::new(Inbox { queue: Mutex::default(), wake: Box::new(wake) });
         let caller = host.shared().new_caller().filter(|_| watches_sockets);
-        Self { host, inbox, caller, sockets: Vec::new(), generation: 0, has_unsent: false, deferred: None }
+        Self {
+            host,
+            inbox,
+            caller,
+            sockets: Vec::new(),
+            generation: 0,
+            has_unsent: false,
+            awaits_replies: false,
+            buffer: Vec::new(),
+        }
     }
 
     /// The client.
@@ -81,25 +91,17 @@ impl Port {
     ///
     /// On an idle connection the request is written at once; otherwise it may wait for `flush`, to share a write.
     pub fn start(&mut self, command: Command<Mailbox>) -> Id {
-        let mailbox = self.mailbox();
-        self.act(|engine| engine.start(command, mailbox))
+        self.start_or_put_off(command, || false)
     }
 
-    /// Like [`start`](Self::start), but nothing is written before [`flush`](Self::flush), which a host can then call
-    /// without its interpreter's lock.
-    pub fn start_deferred(&mut self, command: Command<Mailbox>) -> Id {
-        self.send_deferred();
+    /// Like [`start`](Self::start), but asks `put_off` before it wakes the watchdog, as it must if that is to write the
+    /// request. By true the host promises to call [`Host::wake_watchdog`] soon, perhaps once for several calls.
+    pub fn start_or_put_off(&mut self, command: Command<Mailbox>, put_off: impl FnOnce() -> bool) -> Id {
         let mailbox = self.mailbox();
-        let (id, unsent) = self.act_unsent(|engine| engine.start(command, mailbox));
-        self.deferred = Some(unsent);
+        let (id, mut unsent) = self.act_unsent(|engine| engine.start(command, mailbox));
+        unsent.needs_look = unsent.needs_look && !put_off();
+        self.host.shared().send(unsent);
         id
-    }
-
-    /// Writes what `start` would have.
-    pub fn send_deferred(&mut self) {
-        if let Some(unsent) = self.deferred.take() {
-            self.host.shared().send(unsent);
-        }
     }
 
     /// The non-blocking sockets to watch for reading.
@@ -117,9 +119,13 @@ impl Port {
         self.has_unsent
     }
 
+    /// Whether a reply will come on one of its sockets. If not, only `wake` has to be waited for.
+    pub fn awaits_replies(&self) -> bool {
+        self.awaits_replies
+    }
+
     /// Sends the waiting requests.
     pub fn flush(&mut self) {
-        self.send_deferred();
         if let Some(caller) = self.caller.filter(|_| self.has_unsent) {
             self.act(|engine| engine.transport().flush_caller(caller));
         }
@@ -127,7 +133,8 @@ impl Port {
 
     /// Reads what a socket has.
     pub fn read(&mut self, id: ConnectionId) {
-        let mut buffer = [0; 4096];
+        let mut buffer = std::mem::take(&mut self.buffer);
+        buffer.resize(4096, 0);
         while let Some((_, stream)) = self.sockets.iter().find(|(other, _)| *other == id) {
             let read = (&**stream).read(&mut buffer);
             let is_all = !matches!(read, Ok(length) if length == buffer.len());
@@ -135,9 +142,10 @@ impl Port {
                 self.feed(id, read.map(|length| &buffer[..length]));
             }
             if is_all {
-                return;
+                break;
             }
         }
+        self.buffer = buffer;
     }
 
     /// Takes the result of the host's own read of a socket. No bytes means that it has ended.
@@ -176,7 +184,7 @@ impl Port {
     }
 
     fn act_unsent<R>(&mut self, action: impl FnOnce(&mut Engine) -> R) -> (R, Unsent) {
-        let Self { host, caller, sockets, generation, has_unsent, .. } = self;
+        let Self { host, caller, sockets, generation, has_unsent, awaits_replies, .. } = self;
         host.shared().with_engine_unsent(*caller, action, |engine, result| {
             let router = engine.transport();
             if let Some(own) = caller.and_then(|caller| router.driver.callers.get(&caller)) {
@@ -184,6 +192,7 @@ impl Port {
                     sockets.clone_from(&own.sockets);
                 }
                 *has_unsent = sockets.iter().any(|(id, _)| router.has_unsent(*id));
+                *awaits_replies = sockets.iter().any(|(id, _)| router.is_in_use(*id));
             }
             result
         })
@@ -199,6 +208,5 @@ impl Drop for Port {
         if let Some(caller) = self.caller {
             self.host.shared().with_engine(|engine| driver::drop_caller(engine, caller));
         }
-        self.send_deferred();
     }
 }

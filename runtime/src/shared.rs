@@ -9,7 +9,7 @@ use watchlock_core::{ClientConfig, Event, Failure, Identity, Transport};
 
 use crate::credentials::{Credentials, Rotation};
 use crate::dial::Dialler;
-use crate::driver::{self, Engine, Order, Sockets, Write};
+use crate::driver::{self, Engine, Order, Sockets, Write, Writes};
 use crate::endpoint::Endpoint;
 use crate::mutex::Mutex;
 
@@ -19,8 +19,8 @@ pub(crate) type Spawn = fn(Arc<Shared>) -> Result<mpsc::UnboundedSender<Order>, 
 /// What a thread has yet to do, once it has let go of the engine.
 #[must_use]
 pub(crate) struct Unsent {
-    writes: Vec<Write>,
-    needs_look: bool,
+    writes: Writes,
+    pub needs_look: bool,
 }
 
 pub(crate) struct Shared {
@@ -90,6 +90,7 @@ impl Shared {
         after: impl FnOnce(&mut Engine, A) -> R,
     ) -> (R, Unsent) {
         let mut engine = self.engine.lock();
+        engine.driver().read_clock();
         let was_closed = engine.is_closed();
         let result = action(&mut engine);
         self.settle(&mut engine, caller, was_closed);
@@ -109,8 +110,12 @@ impl Shared {
             self.with_engine(|engine| engine.driver().note_write(id, error));
         }
         if needs_look {
-            _ = self.order(Order::Look);
+            self.wake_watchdog();
         }
+    }
+
+    pub fn wake_watchdog(self: &Arc<Self>) {
+        _ = self.order(Order::Look);
     }
 
     /// Orders are queued under the mutex, so that they arrive in the order in which they were given.

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, overload
 
 from ._client import BaseClient
 from ._codecs import Codec
-from ._context import innermost_hold
+from ._context import close_scope, innermost_hold
 from ._election import BaseElection, Term, Watch
 from ._errors import Busy, InvalidArgument
 from ._hold import BaseHold, guarded
-from ._lock import BaseLock, PairedExit
-from ._native import Command
+from ._lock import BaseLock
+from ._native import Command, PairedExit
 from ._options import Duration, LockOptions, OnceOptions, OnLost, check_function
 from ._records import Leader, Listing, OnceResult, OnceStatus, Status
 from ._steps import Steps, finish
@@ -138,7 +138,7 @@ class Lock(BaseLock[Hold]):
         return finish(self._force_release(token, foreign))
 
     def __enter__(self) -> Hold:
-        hold = self._new_hold()
+        hold = Hold(self._client, self._spec, self._on_lost)
         try:
             command, opener = self._entering(hold, sys._getframe(1))
             if self._client._telemetry is None:
@@ -157,6 +157,7 @@ class Lock(BaseLock[Hold]):
         __exit__ = PairedExit()
 
     def _exit(self, hold: Hold, kind: type[BaseException] | None) -> None:
+        close_scope(hold._state)
         if kind is None and hold._span is None:
             self._client._state().run(Command.release(hold._state))
         else:

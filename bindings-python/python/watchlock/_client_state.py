@@ -1,6 +1,7 @@
 """A client in one process: its engine, its ports and its callbacks."""
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -37,7 +38,7 @@ class ClientState:
 
     def run(self, command: Command) -> Any:
         """Makes a call, blocking only the current thread or greenlet."""
-        if not _gevent.is_in_use():
+        if "gevent.monkey" not in sys.modules or not _gevent.is_in_use():
             return self.host.run(command, threading.get_ident() == self._main_thread)
         hub = _gevent.current_hub()
         port = self._ports.get(id(hub)) or self._add_port(id(hub), _gevent.HubLoop(hub))

@@ -20,7 +20,7 @@ def has_patched(module: str) -> bool:
 
 
 def is_in_use() -> bool:
-    return "gevent.monkey" in sys.modules and (has_patched("socket") or has_patched("threading"))
+    return has_patched("socket") or has_patched("threading")
 
 
 def spawn(function: Callable[[], object]) -> None:

@@ -104,7 +104,7 @@ class BaseHold:
         tokens = getattr(self, "_tokens", [None])
         return f"<Hold {self.name!r} token={tokens[0]} held={self.held}>"
 
-    def _acquiring(self, within: object, *, is_scope: bool, try_once: bool = False) -> Command:
+    def _acquiring(self, within: object, is_scope: bool, try_once: bool = False) -> Command:
         if not (within is None or isinstance(within, BaseHold)):
             raise InvalidArgument(f"within ({within!r}) must be a hold")
         # Kept, so that no later task or thread gets its id and passes for it.

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import sys
-import threading
-import weakref
-from types import FrameType, MethodType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from types import FrameType
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-from ._context import SCOPES, close_scope, open_scope
-from ._hold import BaseHold, LockClient, guarded
-from ._native import Command, HoldState, Spec
+from ._context import SCOPES, open_scope
+from ._hold import BaseHold, LockClient
+from ._native import Command, Spec, pair_with_exit
 from ._options import OnLost
 from ._records import Status
 from ._steps import Steps
@@ -59,8 +56,8 @@ class BaseLock(Generic[HoldT]):
 
     def _entering(self, hold: HoldT, frame: FrameType) -> tuple[Command, FrameType | None]:
         """The call that acquires for a scope, and the frame if that enters by hand."""
-        opener = None if _pair_with_exit(hold, frame) else frame
-        return hold._acquiring(None, is_scope=True, try_once=self._tries_once), opener
+        opener = None if pair_with_exit(hold, hold._state, frame) else frame
+        return hold._acquiring(None, True, self._tries_once), opener
 
     def _open(
         self, hold: HoldT, granted: tuple[tuple[int, ...], int], opener: FrameType | None
@@ -72,7 +69,7 @@ class BaseLock(Generic[HoldT]):
             self._unpaired[hold] = opener
 
     def _exit(self, hold: HoldT, kind: type[BaseException] | None) -> object:
-        """Releases a scope's hold, and gives what `__exit__` or `__aexit__` should."""
+        """Closes a scope and releases its hold, and gives what `__exit__` or `__aexit__` should."""
         raise NotImplementedError
 
     def _take_unpaired(self, frame: FrameType) -> HoldT:
@@ -91,49 +88,3 @@ class BaseLock(Generic[HoldT]):
         hold = (own or list(entered))[-1]
         del self._unpaired[hold]
         return hold
-
-
-class PairedExit:
-    """A lock's `__exit__` or `__aexit__`. A lock is shared, so each look-up gives a new `_Exit`.
-
-    `with` and `ExitStack` look it up just before they enter, which pairs it with its hold. So the
-    right hold is released, whatever thread or context the scope ends in.
-    """
-
-    def __get__(self, lock: object, _: object = None) -> Any:
-        exit_, frame = _Exit(), sys._getframe(1)
-        _last.look_up = (weakref.ref(exit_), id(frame), frame.f_lasti)
-        return exit_ if lock is None else MethodType(exit_, lock)
-
-
-class _Exit:
-    __slots__ = ("__weakref__", "_hold", "_state")
-
-    _state: HoldState
-    _hold: BaseHold
-
-    @guarded
-    def __call__(self, lock: BaseLock[Any], kind: type[BaseException] | None, *_: object) -> object:
-        hold = getattr(self, "_hold", None) or lock._take_unpaired(sys._getframe(1))
-        close_scope(hold._state)
-        return lock._exit(hold, kind)
-
-
-class _Last(threading.local):
-    look_up: tuple[weakref.ref[_Exit], int, int] | None = None
-
-
-_last = _Last()
-
-
-def _pair_with_exit(hold: BaseHold, frame: FrameType) -> bool:
-    """Gives the hold to the exit that this frame has just looked up, if there is one."""
-    look_up, _last.look_up = _last.look_up, None
-    if look_up is None:
-        return False
-    reference, frame_id, instruction = look_up
-    # A loop that enters by hand and then looks up the exit comes here from an earlier instruction.
-    if frame_id != id(frame) or frame.f_lasti < instruction or (exit_ := reference()) is None:
-        return False
-    exit_._hold, exit_._state = hold, hold._state
-    return True

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import FrameType
 from typing import Any, ClassVar, final
 
 from ._errors import Closed, LockLost
@@ -55,6 +56,10 @@ class HoldState:
     def release_in_background(self) -> None: ...
 
 @final
+class PairedExit: ...
+
+def pair_with_exit(hold: object, state: HoldState, frame: FrameType) -> bool: ...
+
 class Guarded:
     def __new__(cls, function: Callable[..., object]) -> Guarded: ...
     def __call__(self, *arguments: object, **keywords: object) -> Any: ...

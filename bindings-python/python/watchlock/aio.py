@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, overload
 from ._aio_loss import Canceller, LossEvent, relay_to_loop
 from ._client import BaseClient, RwLock
 from ._codecs import Codec
-from ._context import innermost_hold
+from ._context import close_scope, innermost_hold
 from ._election import BaseElection, Term, Watch
 from ._errors import (
     Busy,
@@ -29,8 +29,8 @@ from ._errors import (
     WatchlockError,
 )
 from ._hold import BaseHold, guarded
-from ._lock import BaseLock, PairedExit
-from ._native import Command
+from ._lock import BaseLock
+from ._native import Command, PairedExit
 from ._options import Duration, LockOptions, OnceOptions, OnLost, check_function
 from ._records import Leader, Listing, OnceResult, OnceStatus, Status
 from ._steps import Operation, Steps, at_once, awaitable, awaitable_with_cleanup
@@ -183,6 +183,7 @@ class Lock(BaseLock[Hold]):
         __aexit__ = PairedExit()
 
     def _exit(self, hold: Hold, kind: type[BaseException] | None) -> Awaitable[None]:
+        close_scope(hold._state)
         cancelled_by = hold._canceller.stop()
         # The release begins before it is awaited, and with no error about there is no more to do.
         if kind is None and hold._span is None:
