@@ -65,7 +65,7 @@ pub(crate) struct CallerSockets {
 pub(crate) struct Sockets {
     /// Unlike the standard one, this clock runs while the machine is suspended, as leases in Redis do.
     origin: boot_time::Instant,
-    /// Read once each time that the mutex is taken.
+    /// Read when the mutex is taken, and not again for each step under it.
     elapsed: Duration,
     /// How far a test has moved the clock ahead.
     pub skipped: Duration,

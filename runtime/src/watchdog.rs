@@ -106,6 +106,7 @@ fn do_what_is_due(shared: &Arc<Shared>, is_orphaned: &mut bool) -> Option<Durati
         }
     };
     shared.with_engine_as(None, act, |engine, ()| {
+        engine.driver().read_clock();
         let longest = if engine.driver().blocked.is_empty() { LONGEST_SLEEP } else { FULL_SOCKET_RETRY };
         let (alarm, now) = (engine.driver().alarm, engine.transport().now());
         let is_idle = alarm == Instant::NEVER && longest == LONGEST_SLEEP && !was_orphaned;

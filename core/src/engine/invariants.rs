@@ -101,7 +101,7 @@ impl<T: Transport> Engine<T> {
             Timer::Attempt(owner) => self.attempts.contains_key(&owner),
             Timer::Operation(id) => self.operations.contains_key(&id),
             Timer::Turn(id) => matches!(self.step_of(id), Some(Step::Turn(_))),
-            Timer::Backlog | Timer::Busy | Timer::Channels | Timer::Close | Timer::LongWaits => true,
+            Timer::Backlog | Timer::NextHold | Timer::Channels | Timer::Close | Timer::LongWaits => true,
         };
         require(self.timers.all().all(is_needed), "what a timer is for exists")
     }

@@ -185,13 +185,13 @@ impl<T: Transport> Engine<T> {
                 Timer::LongWaits => self.review_waits(),
                 Timer::Channels => self.sweep_channels(),
                 Timer::Close => self.advance_close(),
-                Timer::Busy => {}
+                Timer::NextHold => {}
                 Timer::Backlog => self.work_off_backlog(),
             }
         }
-        // A busy client's next grant will need the alarm by then, and to bring it forward would wake a thread.
+        // Were the alarm set later, a busy client's next hold would bring it forward, which wakes a thread.
         if std::mem::replace(&mut self.released_at_alarm, self.stats.released) != self.stats.released {
-            self.timers.set_no_later(Timer::Busy, self.now + LISTEN_AFTER);
+            self.timers.set_no_later(Timer::NextHold, self.now + LISTEN_AFTER);
         }
         self.settle();
     }

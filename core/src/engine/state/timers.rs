@@ -30,8 +30,8 @@ pub(crate) enum Timer {
     Backlog,
     /// Unsubscribing from the channels that nobody needs.
     Channels,
-    /// Nothing: it keeps the alarm near while holds come and go.
-    Busy,
+    /// Only keeps the alarm near while holds come and go, since the next one will need it.
+    NextHold,
     /// The next step of closing.
     Close,
 }
