@@ -4,6 +4,8 @@ use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 use pyo3::{PyTraverseError, PyVisit, intern};
 
+use crate::calling::call;
+
 /// Stands in for a future, by the protocol of `asyncio.isfuture`. A real one would only schedule its task, which takes
 /// a third of a call's time, and this resumes it.
 ///
@@ -59,7 +61,7 @@ impl CallFuture {
     fn finish(slf: &Bound<'_, Self>, notice: Py<PyAny>) -> PyResult<()> {
         slf.borrow_mut().notice = Some(notice);
         let Some((callback, context)) = slf.borrow_mut().callback.take() else { return Ok(()) };
-        context.call_method1(slf.py(), intern!(slf.py(), "run"), (callback, slf)).map(drop)
+        call(&context.bind(slf.py()).getattr(intern!(slf.py(), "run"))?, (callback, slf), None).map(drop)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -4,6 +4,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
+use crate::calling::call_with_tuple;
 use crate::hold_state::HoldState;
 
 /// A method that releases `self._state` if it raises.
@@ -42,7 +43,7 @@ impl Guarded {
         arguments: &Bound<'py, PyTuple>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        self.0.bind(arguments.py()).call(arguments, keywords).inspect_err(|_| {
+        call_with_tuple(self.0.bind(arguments.py()), arguments, keywords).inspect_err(|_| {
             let state = arguments.get_item(0).and_then(|instance| instance.getattr("_state"));
             if let Some(state) = state.ok().and_then(|state| state.cast_into::<HoldState>().ok()) {
                 state.get().release_in_background();

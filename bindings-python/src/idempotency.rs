@@ -5,6 +5,7 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyDict, PyString};
 use watchlock_core::idempotency::{self as core, MAX_BODY_BYTES, Options, Request, Response, failure_record};
 
+use crate::calling::call;
 use crate::options::{self, flag, integer, optional, text};
 use crate::values::exception;
 
@@ -122,7 +123,8 @@ impl Rules {
 
 fn answer(py: Python<'_>, response: Response) -> PyErr {
     let parts = (response.status, response.headers, PyBytes::new(py, &response.body));
-    let made = py.import("watchlock._http.answer").and_then(|module| module.call_method1("Answer", parts));
+    let made =
+        py.import("watchlock._http.answer").and_then(|module| call(&module.getattr("Answer")?, parts, None));
     made.map_or_else(|failure| failure, PyErr::from_value)
 }
 

@@ -1,9 +1,11 @@
 //! `watchlock._native`: converts values and waits without the GIL. The public API is written in Python.
 //!
-//! Two rules hold throughout. The watchdog's thread never attaches to the interpreter. And no Python object is
-//! called or dropped under a mutex, because that can run any code, including this module's.
+//! Three rules hold throughout. The watchdog's thread never attaches to the interpreter. And no Python object is
+//! called or dropped under a mutex, because that can run any code, including this module's. Functions that are written
+//! in Python are called through `calling`.
 
 mod call_future;
+mod calling;
 mod command;
 mod guarded;
 mod hold_state;

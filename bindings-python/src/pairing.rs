@@ -13,15 +13,23 @@ use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit, intern};
 use watchlock_runtime::Mutex;
 
+use crate::calling::call;
 use crate::hold_state::HoldState;
 
-/// The hold that an exit is to release, and its native half.
-type Partner = Mutex<Option<(Py<PyAny>, Py<HoldState>)>>;
+/// What an exit is to release.
+#[derive(Default)]
+enum Partner {
+    /// Not known yet. This frame looked the exit up, and may enter next.
+    Awaited(Py<PyAny>),
+    /// A hold, and its native half.
+    Hold(Py<PyAny>, Py<HoldState>),
+    /// It has been called. If it was saved and is called again, it is like any exit by hand.
+    #[default]
+    Gone,
+}
 
 struct LookUp {
-    partner: Weak<Partner>,
-    /// The address of the frame, which must not be kept alive.
-    frame: usize,
+    partner: Weak<Mutex<Partner>>,
     instruction: i64,
 }
 
@@ -51,9 +59,10 @@ impl PairedExit {
     }
 
     fn __get__(&self, py: Python<'_>, lock: Option<Py<PyAny>>, _class: Bound<'_, PyAny>) -> PyResult<Exit> {
-        let (frame, partner) = (get_frame(py)?.call0()?, Arc::<Partner>::default());
-        let (instruction, frame) = (instruction_of(&frame)?, frame.as_ptr().addr());
-        LAST.set(Some(LookUp { partner: Arc::downgrade(&partner), frame, instruction }));
+        let frame = get_frame(py)?.call0()?;
+        let instruction = instruction_of(&frame)?;
+        let partner = Arc::new(Mutex::new(Partner::Awaited(frame.unbind())));
+        LAST.set(Some(LookUp { partner: Arc::downgrade(&partner), instruction }));
         Ok(Exit { lock, partner })
     }
 }
@@ -61,11 +70,17 @@ impl PairedExit {
 /// Gives a hold to the exit that `frame` has just looked up, and says whether there is one.
 #[pyfunction]
 pub fn pair_with_exit(hold: Py<PyAny>, state: Py<HoldState>, frame: &Bound<'_, PyAny>) -> PyResult<bool> {
-    let Some(last) = LAST.take().filter(|last| last.frame == frame.as_ptr().addr()) else { return Ok(false) };
+    let Some(last) = LAST.take() else { return Ok(false) };
     // A loop that enters by hand and then looks up the exit comes here from an earlier instruction.
     let is_later = instruction_of(frame)? >= last.instruction;
-    let partner = last.partner.upgrade().filter(|_| is_later);
-    Ok(partner.map(|partner| *partner.lock() = Some((hold, state))).is_some())
+    let Some(partner) = last.partner.upgrade().filter(|_| is_later) else { return Ok(false) };
+    let mut partner = partner.lock();
+    let is_own = matches!(&*partner, Partner::Awaited(awaited) if awaited.is(frame));
+    if is_own {
+        // The caller has the frame too, so dropping it runs no code.
+        *partner = Partner::Hold(hold, state);
+    }
+    Ok(is_own)
 }
 
 /// Calls the lock's `_exit`, and releases the hold if that raises, even before its first line has run.
@@ -73,7 +88,7 @@ pub fn pair_with_exit(hold: Py<PyAny>, state: Py<HoldState>, frame: &Bound<'_, P
 pub struct Exit {
     /// `None` if it was looked up on the class, so that the lock is its first argument.
     lock: Option<Py<PyAny>>,
-    partner: Arc<Partner>,
+    partner: Arc<Mutex<Partner>>,
 }
 
 #[pymethods]
@@ -85,22 +100,23 @@ impl Exit {
             Some(lock) => (lock.bind(py).clone(), arguments.get_item(0)?),
             None => (arguments.get_item(0)?, arguments.get_item(1)?),
         };
-        let partner =
-            self.partner.lock().as_ref().map(|(hold, state)| (hold.clone_ref(py), state.clone_ref(py)));
-        let (hold, state) = match partner {
-            Some(partner) => partner,
-            None => {
-                let hold = lock.call_method1("_take_unpaired", (get_frame(py)?.call0()?,))?;
-                let state = hold.getattr("_state")?.cast_into::<HoldState>()?;
-                (hold.unbind(), state.unbind())
-            }
+        let partner = std::mem::take(&mut *self.partner.lock());
+        let (hold, state) = if let Partner::Hold(hold, state) = partner {
+            (hold, state)
+        } else {
+            let hold = call(&lock.getattr("_take_unpaired")?, (get_frame(py)?.call0()?,), None)?;
+            let state = hold.getattr("_state")?.cast_into::<HoldState>()?;
+            (hold.unbind(), state.unbind())
         };
-        lock.call_method1(intern!(py, "_exit"), (hold, kind))
-            .inspect_err(|_| state.get().release_in_background())
+        let result = lock.getattr(intern!(py, "_exit")).and_then(|exit| call(&exit, (hold, kind), None));
+        result.inspect_err(|_| state.get().release_in_background())
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.lock)?;
-        visit.call(self.partner.lock().as_ref().map(|(hold, _)| hold))
+        match &*self.partner.lock() {
+            Partner::Awaited(object) | Partner::Hold(object, _) => visit.call(object),
+            Partner::Gone => Ok(()),
+        }
     }
 }

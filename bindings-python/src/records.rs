@@ -9,6 +9,8 @@ use watchlock_runtime::core::{
     Event, Holder, HolderStatus, Leader, Listing, LockKind, OnceStatus, Stats, Status, Waiter,
 };
 
+use crate::calling::call_with_tuple;
+
 pub type Value<'py> = PyResult<Bound<'py, PyAny>>;
 
 /// An instance of a class in `watchlock._records`, from `field: value` pairs.
@@ -19,7 +21,7 @@ macro_rules! record {
 }
 
 fn instance<'py>(py: Python<'py>, class: &str, fields: Bound<'py, PyDict>) -> Value<'py> {
-    py.import("watchlock._records")?.call_method(class, (), Some(&fields))
+    call_with_tuple(&py.import("watchlock._records")?.getattr(class)?, &PyTuple::empty(py), Some(&fields))
 }
 
 pub fn status(py: Python<'_>, status: Status) -> Value<'_> {

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use watchlock_runtime::core::{Error, LossReason, Outcome};
 
+use crate::calling::call;
 use crate::records::{Value, holder, leader, listing, once_status, status};
 
 /// Only for code that Python has called.
@@ -14,7 +15,7 @@ pub fn exception(error: Error) -> PyErr {
 
 fn exception_object(py: Python<'_>, error: Error) -> Value<'_> {
     let parts = (error.code(), error.message(), error.loss_reason().map(LossReason::as_str));
-    let made = py.import("watchlock._errors")?.call_method1("from_code", parts)?;
+    let made = call(&py.import("watchlock._errors")?.getattr("from_code")?, parts, None)?;
     if let Error::Busy(busy) = error {
         made.setattr("name", busy.name)?;
         made.setattr("holder", busy.holder.map(|it| holder(py, it)).transpose()?)?;

@@ -65,6 +65,10 @@ def test_exit_tells_a_running_scope_and_leaves_its_key_to_expire(run, redis, nam
     assert redis.pttl(name) > 0
 
 
+def test_daemon_threads_in_the_middle_of_calls_do_not_crash_the_exit(run):
+    run("exiting", "with_busy_daemon_threads")
+
+
 def test_an_exit_handler_can_take_a_lock(run):
     assert run("exiting", "locking_in_an_exit_handler") == ("True\n", "")
 

@@ -95,6 +95,38 @@ def test_a_wrapper_releases_its_own_hold_and_a_stranger_nobodys(client, name):
     assert [hold.held for hold in holds] == [True, False, True]
 
 
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_delegating_class_releases_the_hold_of_its_own_with(client, name, is_shared):
+    lock = client.semaphore(name, 2)
+
+    class Wrapper:
+        def __enter__(this):
+            return lock.__enter__()
+
+        def __exit__(this, *error):
+            return lock.__exit__(*error)
+
+    one = Wrapper()
+
+    def generator():
+        with one if is_shared else Wrapper() as hold:
+            yield hold
+
+    other = contextvars.Context().run(next, steps := generator())
+    with one as own:
+        steps.close()
+        assert (other.held, own.held) == (False, True)
+
+
+def test_an_exit_that_was_saved_releases_each_time(client, name):
+    lock = client.lock(name)
+    enter, leave = lock.__enter__, lock.__exit__
+    for _ in range(3):
+        hold = enter()
+        leave(None, None, None)
+        assert not hold.held
+
+
 def test_a_task_does_not_reenter_through_the_blocking_api_on_its_parents_thread(client, name):
     lock = client.lock(name)
 

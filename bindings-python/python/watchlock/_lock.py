@@ -74,17 +74,26 @@ class BaseLock(Generic[HoldT]):
 
     def _take_unpaired(self, frame: FrameType) -> HoldT:
         """The hold that a call of `__exit__` by hand means, as from a wrapper's own `__exit__`."""
-        entered, wrapper = self._unpaired.copy(), frame.f_locals.get("self", frame)
+        entered, wrapper = self._unpaired.copy(), _first_argument(frame)
+        wrapped = [hold for hold, opener in entered.items() if _first_argument(opener) is wrapper]
+        caller = frame.f_back
         own = (
             [hold for hold, opener in entered.items() if opener is frame]
-            or [hold for hold, opener in entered.items() if opener.f_locals.get("self") is wrapper]
-            or [hold for hold in entered if hold._state in SCOPES.get()]
+            # A wrapper may itself be shared, by `with` blocks in many frames.
+            or [hold for hold in wrapped if caller is not None and entered[hold].f_back is caller]
+            or [hold for hold in wrapped or entered if hold._state in SCOPES.get()]
         )
-        if not own and len(entered) != 1:
+        if not own and len(wrapped or entered) != 1:
             raise RuntimeError(
                 f"lock {self.name!r} was left by code that did not enter it; to pass a hold on, "
                 "use an ExitStack or acquire()"
             )
-        hold = (own or list(entered))[-1]
+        hold = (own or wrapped or list(entered))[-1]
         del self._unpaired[hold]
         return hold
+
+
+def _first_argument(frame: FrameType) -> object:
+    """A method's instance, whatever it calls that. Without one, the frame itself."""
+    code = frame.f_code
+    return frame.f_locals.get(code.co_varnames[0], frame) if code.co_argcount else frame

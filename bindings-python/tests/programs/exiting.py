@@ -189,5 +189,27 @@ def interrupted_in_a_task(name):
     asyncio.run(main())
 
 
+def with_busy_daemon_threads(name):
+    """They give up the GIL at every call, and the interpreter's exit takes a while."""
+    client = watchlock.Client(URL)
+
+    class Slow:
+        def __del__(self, sleep=time.sleep):
+            sleep(0.2)
+
+    def work(number, started):
+        sys.setprofile(lambda *_: time.sleep(0.001))
+        while True:
+            with contextlib.suppress(watchlock.WatchlockError), client.lock(f"{name}{number}"):
+                started.set()
+
+    events = [threading.Event() for _ in range(32)]
+    for each in enumerate(events):
+        threading.Thread(target=work, args=each, daemon=True).start()
+    for event in events:
+        event.wait()
+    sys.modules["slow"] = Slow()
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])
