@@ -131,7 +131,11 @@ impl Host {
     /// Makes a call and waits for it without the GIL.
     fn run<'py>(&self, py: Python<'py>, command: &PyCommand, is_main_thread: bool) -> Value<'py> {
         let idle = self.idle.lock().take();
-        let mut caller = idle.unwrap_or_else(|| Caller::new(self, true));
+        let mut caller = idle.unwrap_or_else(|| {
+            // Its thread sets up process-wide state as it starts. With the GIL held, no fork can cut that short.
+            self.inner.wake_watchdog();
+            Caller::new(self, true)
+        });
         // An interruption drops the port, which hands its unanswered requests to the watchdog.
         let result = caller.run(py, self, command, is_main_thread)?;
         self.idle.lock().put(caller);

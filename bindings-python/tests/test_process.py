@@ -15,6 +15,7 @@ from harness import eventually
         "children_renew",
         "inherited_holds_are_not_held",
         "forks_while_threads_are_busy",
+        "forks_during_the_first_calls",
         "a_closed_client_stays_closed",
         "asyncio_client",
     ],

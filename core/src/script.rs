@@ -1,6 +1,6 @@
 //! One Lua script, put together from its parts when it is first used.
 
-use std::sync::OnceLock;
+use once_cell::race::OnceBox;
 
 /// A Lua script. Every one is safe to run twice or late.
 pub struct Script {
@@ -8,8 +8,9 @@ pub struct Script {
     parts: &'static [&'static str],
     /// A script that its parts call as `run`. It has to begin with `short`, which is then needed only once.
     inner: Option<&'static Script>,
-    source: OnceLock<String>,
-    sha1: OnceLock<String>,
+    /// These take no lock, which the child of a fork could find held for ever.
+    source: OnceBox<String>,
+    sha1: OnceBox<String>,
 }
 
 impl Script {
@@ -18,7 +19,7 @@ impl Script {
         parts: &'static [&'static str],
         inner: Option<&'static Script>,
     ) -> Self {
-        Self { name, parts, inner, source: OnceLock::new(), sha1: OnceLock::new() }
+        Self { name, parts, inner, source: OnceBox::new(), sha1: OnceBox::new() }
     }
 
     /// The primitive and the verb, as in `lock acquire`.
@@ -33,13 +34,13 @@ impl Script {
             let run = inner.map(|(short, rest)| {
                 format!("{short}local function run(KEYS, ARGV)\n{}end\n", rest.concat())
             });
-            format!("-- watchlock {}\n{}{}", self.name, run.unwrap_or_default(), self.parts.concat())
+            format!("-- watchlock {}\n{}{}", self.name, run.unwrap_or_default(), self.parts.concat()).into()
         })
     }
 
     /// The digest, for `EVALSHA`.
     pub fn sha1(&self) -> &str {
-        (self.sha1).get_or_init(|| sha1_smol::Sha1::from(self.source()).hexdigest())
+        (self.sha1).get_or_init(|| sha1_smol::Sha1::from(self.source()).hexdigest().into())
     }
 
     /// The first two words of the command that runs it.

@@ -99,6 +99,20 @@ def forks_while_threads_are_busy(name):
         done.set()
 
 
+def forks_during_the_first_calls(name):
+    """Each trial's process has made no call yet, so its threads are still setting things up."""
+
+    def trial(number):
+        for thread in range(4):
+            lock = client.lock(f"{name}-{number}-{thread}")
+            threading.Thread(target=use, args=[lock]).start()
+        time.sleep(number / 5000)
+        in_child(lambda: use(client.lock(name), 1))()
+
+    for number in range(30):
+        in_child(lambda number=number: trial(number))()
+
+
 def a_closed_client_stays_closed(name):
     def child():
         with pytest.raises(watchlock.Closed):
