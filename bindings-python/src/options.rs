@@ -54,7 +54,7 @@ impl OptionValue for Given<'_, '_> {
     }
 }
 
-/// Calls `set` for each entry; it says whether it knew the option. `declared_by` names their class in `_options.py`.
+/// Calls `set` for each entry; it says whether it knew the option. `declared_by` names their class in `_values/options.py`.
 pub fn each(
     declared_by: &str,
     options: &Bound<'_, PyDict>,

@@ -26,7 +26,8 @@ const ADVICE: &[(&[&str], &str, &str)] = &[
 ];
 
 pub fn suggestion(py: Python<'_>, unknown: &str, declared_by: &str) -> PyResult<String> {
-    let declared = py.import("watchlock._options")?.getattr(declared_by)?.getattr("__annotations__")?;
+    let declared =
+        py.import("watchlock._values.options")?.getattr(declared_by)?.getattr("__annotations__")?;
     let known: Vec<String> = declared.cast::<PyDict>()?.keys().extract()?;
     let fits =
         |theirs: &[&str], ours: &str| theirs.contains(&unknown) && known.iter().any(|name| name == ours);

@@ -8,9 +8,9 @@ This is the blocking API. `watchlock.aio` has the same names for asyncio. Durati
 `timedelta`. Modules whose names begin with an underscore may change in any release.
 """
 
+from ._base.client import RwLock
+from ._base.testing import Testing
 from ._blocking import Client, Election, Hold, Lock
-from ._client import RwLock
-from ._codecs import Codec
 from ._errors import (
     Busy,
     Closed,
@@ -22,7 +22,6 @@ from ._errors import (
     WatchlockError,
 )
 from ._native import VERSION
-from ._options import ClientOptions, LockOptions, OnceOptions
 from ._records import (
     Event,
     Holder,
@@ -35,7 +34,8 @@ from ._records import (
     Status,
     Waiter,
 )
-from ._testing import Testing
+from ._values.codecs import Codec
+from ._values.options import ClientOptions, LockOptions, OnceOptions
 
 __version__ = VERSION
 

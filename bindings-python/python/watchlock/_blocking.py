@@ -9,18 +9,18 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, overload
 
-from ._client import BaseClient
-from ._codecs import Codec
-from ._context import close_scope, innermost_hold
-from ._election import BaseElection, Term, Watch
+from ._base.client import BaseClient
+from ._base.context import close_scope, innermost_hold
+from ._base.election import BaseElection, Term, Watch
+from ._base.hold import BaseHold, guarded
+from ._base.lock import BaseLock
+from ._base.steps import Steps, finish
 from ._errors import Busy, InvalidArgument
-from ._hold import BaseHold, guarded
-from ._lock import BaseLock
 from ._native import Command, PairedExit
-from ._options import Duration, LockOptions, OnceOptions, OnLost, check_function
 from ._records import Leader, Listing, OnceResult, OnceStatus, Status
-from ._steps import Steps, finish
-from ._templates import refuse_template
+from ._values.codecs import Codec
+from ._values.options import Duration, LockOptions, OnceOptions, OnLost, check_function
+from ._values.templates import refuse_template
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

@@ -13,11 +13,12 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, overload
 
-from ._aio_loss import Canceller, LossEvent, relay_to_loop
-from ._client import BaseClient, RwLock
-from ._codecs import Codec
-from ._context import close_scope, innermost_hold
-from ._election import BaseElection, Term, Watch
+from ._base.client import BaseClient, RwLock
+from ._base.context import close_scope, innermost_hold
+from ._base.election import BaseElection, Term, Watch
+from ._base.hold import BaseHold, guarded
+from ._base.lock import BaseLock
+from ._base.steps import Operation, Steps, at_once, awaitable, awaitable_with_cleanup
 from ._errors import (
     Busy,
     Closed,
@@ -28,13 +29,12 @@ from ._errors import (
     Unavailable,
     WatchlockError,
 )
-from ._hold import BaseHold, guarded
-from ._lock import BaseLock
 from ._native import Command, PairedExit
-from ._options import Duration, LockOptions, OnceOptions, OnLost, check_function
 from ._records import Leader, Listing, OnceResult, OnceStatus, Status
-from ._steps import Operation, Steps, at_once, awaitable, awaitable_with_cleanup
-from ._templates import refuse_template
+from ._runtime.aio_loss import Canceller, LossEvent, relay_to_loop
+from ._values.codecs import Codec
+from ._values.options import Duration, LockOptions, OnceOptions, OnLost, check_function
+from ._values.templates import refuse_template
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

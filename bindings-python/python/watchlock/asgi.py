@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from . import aio
 from ._http.exchange import App, Exchange, Receive, Scope, Send, serve
 from ._http.policy import Fingerprint, Policy
-from ._options import IdempotencyOptions
+from ._values.options import IdempotencyOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -16,8 +16,8 @@ from ._http.head import Head, head_of_environ, head_of_scope
 from ._http.policy import Fingerprint, Policy
 from ._http.run import Run, Stream, astream
 from ._native import Rules
-from ._options import IdempotencyOptions
-from ._tasks import spawn
+from ._runtime.tasks import spawn
+from ._values.options import IdempotencyOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -12,7 +12,7 @@ from . import aio
 from ._errors import Busy, Closed, InvalidArgument, Unavailable
 from ._http.exchange import Exchange, Receive, Scope, Send, serve
 from ._http.policy import Fingerprint, Policy
-from ._options import IdempotencyOptions
+from ._values.options import IdempotencyOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 
 from opentelemetry import context, metrics, trace
 
-from ._client import BaseClient
+from ._base.client import BaseClient
+from ._base.steps import Steps
 from ._errors import InvalidArgument, LockLost, WatchlockError
 from ._native import VERSION, Spec
 from ._records import Event
-from ._steps import Steps
-from ._telemetry import Traced
-from ._workers import log
+from ._runtime.telemetry import Traced
+from ._runtime.workers import log
 
 __all__ = ["instrument"]
 

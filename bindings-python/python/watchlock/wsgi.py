@@ -12,7 +12,7 @@ from ._http.head import Head, head_of_environ
 from ._http.policy import Fingerprint, Policy
 from ._http.run import Run, Stream
 from ._native import Rules
-from ._options import IdempotencyOptions
+from ._values.options import IdempotencyOptions
 
 if TYPE_CHECKING:
     from _typeshed.wsgi import StartResponse, WSGIApplication

@@ -11,9 +11,9 @@ use super::state::in_flight::{Sender, Sent};
 use super::state::name::Name;
 use super::state::operation::{OperationKind, Release};
 use super::state::timers::Timer;
+use crate::host::transport::Fate;
 use crate::options::Family;
-use crate::reply::may_be_data;
-use crate::transport::Fate;
+use crate::protocol::reply::may_be_data;
 use crate::{Event, Failure, Id, Instant, Reply, Transport};
 
 impl<T: Transport> Engine<T> {

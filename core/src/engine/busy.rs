@@ -6,7 +6,7 @@ use super::state::Engine;
 use super::state::hold::{Hold, Step};
 use super::state::ids::known;
 use super::state::sighting::Sighting;
-use crate::reply::may_be_data;
+use crate::protocol::reply::may_be_data;
 use crate::{Busy, Error, Id, Transport};
 
 impl<T: Transport> Engine<T> {

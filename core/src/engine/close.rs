@@ -7,8 +7,8 @@ use super::state::hold::{Hold, HoldState, Loss, Step};
 use super::state::ids::known;
 use super::state::lifecycle::Phase;
 use super::state::timers::Timer;
+use crate::inspection::sorting::sorted;
 use crate::options::Family;
-use crate::sorting::sorted;
 use crate::{Ending, Error, Id, Instant, LossReason, Notice, Outcome, Transport};
 
 /// How long the last releases have to reach Redis. What they miss expires by itself.

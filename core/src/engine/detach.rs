@@ -7,7 +7,7 @@ use super::state::Engine;
 use super::state::ids::{OwnerId, known};
 use super::state::operation::{Detach, OperationKind, Release};
 use crate::options::{Access, Family, check_keep};
-use crate::ticket::Ticket;
+use crate::protocol::ticket::Ticket;
 use crate::{Ending, Error, Id, Kind, Outcome, Transport};
 
 impl<T: Transport> Engine<T> {

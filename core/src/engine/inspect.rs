@@ -6,8 +6,8 @@ use super::state::Engine;
 use super::state::ids::known;
 use super::state::name::Name;
 use super::state::operation::OperationKind;
+use crate::inspection::note::Subject;
 use crate::inspection::{Inspection, Round};
-use crate::note::Subject;
 use crate::options::check_name;
 use crate::{Error, Id, Kind, LockOptions, LockSpec, OnceOptions, Outcome, Transport};
 

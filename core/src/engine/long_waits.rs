@@ -13,8 +13,9 @@ use super::state::ids::{OwnerId, known};
 use super::state::operation::OperationKind;
 use super::state::sighting::Sighting;
 use super::state::timers::Timer;
-use crate::sorting::sorted;
-use crate::{Event, Id, Transport, note};
+use crate::inspection::note;
+use crate::inspection::sorting::sorted;
+use crate::{Event, Id, Transport};
 
 const PERIOD: Duration = Duration::from_secs(1);
 const WARN_AFTER: Duration = Duration::from_secs(30);

@@ -13,12 +13,13 @@ use super::state::operation::{Answer, Operation, OperationKind, Release};
 use super::state::requests::Renewal;
 use super::state::retry::Retry;
 use super::state::timers::Timer;
+use crate::host::transport::Fate;
 use crate::inspection::Inspection;
 use crate::options::Family;
-use crate::transport::Fate;
+use crate::protocol::scripts;
 use crate::{
     Cause, Details, Error, Event, Failure, ForceOptions, Id, Instant, Lane, LockSpec, LossReason, Outcome,
-    Reply, Request, Transport, scripts,
+    Reply, Request, Transport,
 };
 
 /// A release that has failed this often stops holding up its caller.

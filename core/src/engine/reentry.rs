@@ -7,8 +7,8 @@ use super::state::hold::{Acquisition, Hold, Step};
 use super::state::ids::{OperationId, OwnerId, known};
 use super::state::operation::OperationKind;
 use super::state::timers::Timer;
-use crate::keys::Target;
 use crate::options::{Access, Entry, Family};
+use crate::protocol::keys::Target;
 use crate::{Error, Event, Id, Instant, Kind, Transport};
 
 /// Whether a caller re-enters one name.
@@ -201,7 +201,7 @@ impl<T: Transport> Engine<T> {
             self.transport.report(Event::Warning(format!(
                 "likely deadlock: a call has waited {:?} for {:?}, which its own thread or task took; \
                  to re-enter, pass the hold as `within` or call its `reenter()`",
-                Duration::from_millis(crate::time::millis(self.now - waiting_since)),
+                Duration::from_millis(crate::host::time::millis(self.now - waiting_since)),
                 grant.name.text()
             )));
         }

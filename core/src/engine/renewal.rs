@@ -16,7 +16,7 @@ use super::state::requests::Renewal;
 use super::state::retry::require_replicas;
 use super::state::timers::Timer;
 use crate::options::Family;
-use crate::reply::unreadable;
+use crate::protocol::reply::unreadable;
 use crate::{Ack, Event, Failure, Instant, Lane, LossReason, Reply, RequestId, Transport};
 
 /// Redis runs this many in well under a millisecond.

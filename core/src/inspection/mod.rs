@@ -5,17 +5,20 @@
 //! reading finds the same waiters in it.
 
 mod deadlock;
+pub(crate) mod note;
 mod report;
 pub(crate) mod scan;
 pub(crate) mod snapshot;
+pub(crate) mod sorting;
+pub(crate) mod status;
 
 use rustc_hash::FxHashMap as Map;
 
 use self::deadlock::{WaiterIndex, deadlocks};
 use self::scan::Scan;
 use self::snapshot::Snapshot;
-use crate::note::Subject;
-use crate::sorting::sorted;
+use crate::inspection::note::Subject;
+use crate::inspection::sorting::sorted;
 use crate::{Cause, Error, Outcome};
 
 /// How many names are read at a time, so that the client's other calls are not held up for long.

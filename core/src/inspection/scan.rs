@@ -1,9 +1,10 @@
 //! Finding the names that match a pattern, a page at a time.
 
-use crate::holder::{escape, unescape};
-use crate::keys::{ONCE_STEM, tag_for_slot};
-use crate::note::Subject;
-use crate::{Lane, Request, scripts};
+use crate::inspection::note::Subject;
+use crate::protocol::holder::{escape, unescape};
+use crate::protocol::keys::{ONCE_STEM, tag_for_slot};
+use crate::protocol::scripts;
+use crate::{Lane, Request};
 
 /// One primary's pass over the locks or the `once` keys. Both are hashes. Other libraries' locks are strings, which
 /// cannot be told from data.

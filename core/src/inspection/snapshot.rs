@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap as Map;
 
-use crate::holder::{LABEL_CELL, LABEL_LINE};
-use crate::note::{Note, Subject};
+use crate::inspection::note::{Note, Subject};
+use crate::inspection::sorting::sorted;
+use crate::inspection::status::parse_ttl;
 use crate::options::kind_of;
-use crate::sorting::sorted;
-use crate::status::parse_ttl;
+use crate::protocol::holder::{LABEL_CELL, LABEL_LINE};
 use crate::{Holder, HolderStatus, Kind, LockKind, OnceState, OnceStatus, Status, Waiter};
 
 pub(crate) struct Snapshot {

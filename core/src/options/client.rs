@@ -3,7 +3,7 @@ use std::time::Duration;
 use super::bounds::{MILLISECOND, SHORTEST_WATCHDOG_TIMEOUT, Spelling, finite};
 use super::declare::options;
 use crate::Error;
-use crate::keys::{self, MAX_NAME_BYTES};
+use crate::protocol::keys::{self, MAX_NAME_BYTES};
 
 /// How long `close` gives holds to be released, unless told otherwise.
 pub const DEFAULT_GRACE: Duration = Duration::from_secs(10);

@@ -4,7 +4,10 @@ mod bounds;
 mod client;
 mod declare;
 mod lock;
+#[cfg(feature = "serde")]
+pub(crate) mod seconds;
 mod spec;
+pub(crate) mod suggestion;
 
 use std::time::Duration;
 

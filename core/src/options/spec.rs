@@ -12,9 +12,9 @@ use super::bounds::{MILLISECOND, SHORTEST_LEASE, SHORTEST_WATCHDOG_TIMEOUT, fini
 use super::client::ClientConfig;
 use super::lock::{Kind, LockOptions, OnCrash, OnceOptions};
 use crate::Error;
-use crate::holder::label_line;
-use crate::keys::{self, MAX_NAME_BYTES, Target};
-use crate::ticket::{self, Ticket};
+use crate::protocol::holder::label_line;
+use crate::protocol::keys::{self, MAX_NAME_BYTES, Target};
+use crate::protocol::ticket::{self, Ticket};
 
 /// The most names in one hold.
 const MAX_NAMES: usize = 1000;

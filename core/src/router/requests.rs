@@ -7,7 +7,7 @@ use super::driver::{CallerId, ConnectionId, Driver};
 use super::state::{News, Router};
 use super::topology::ServerId;
 use super::upkeep::BUSY_INTERVAL;
-use crate::time::millis;
+use crate::host::time::millis;
 use crate::{Failure, Lane};
 
 /// A caller gets connections of its own once it has made this many requests, each within `BUSY_GAP` of the last.

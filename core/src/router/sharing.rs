@@ -11,7 +11,8 @@ use super::driver::{ConnectionId, Driver, Value};
 use super::errors::Refusal;
 use super::state::Router;
 use super::topology::ServerId;
-use crate::{Failure, Lane, Request, scripts, slot_of};
+use crate::protocol::scripts;
+use crate::{Failure, Lane, Request, slot_of};
 
 /// A proxy that sends a tenth of all keys to other servers escapes this many probes once in 700,000 tries.
 const PROBES: u32 = 128;

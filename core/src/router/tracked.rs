@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::driver::Value;
 use super::topology::ServerId;
-use crate::transport::Layout;
+use crate::host::transport::Layout;
 use crate::{Instant, TrackedField, TrackingId};
 
 #[derive(Default)]

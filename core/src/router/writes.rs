@@ -14,9 +14,10 @@ use super::replicas::Pending;
 use super::state::{News, Router};
 use super::topology::{INFO_REFRESH, ServerId, Topology};
 use super::witness::Witness;
-use crate::keys::Target;
-use crate::reply::is_write;
-use crate::{Ack, Cause, Failure, Lane, Reply, Request, scripts};
+use crate::protocol::keys::Target;
+use crate::protocol::reply::is_write;
+use crate::protocol::scripts;
+use crate::{Ack, Cause, Failure, Lane, Reply, Request};
 
 /// However short the replica timeout, a witness has this long to answer.
 const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);

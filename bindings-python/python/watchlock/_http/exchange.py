@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
 from .._native import Rules
-from .._tasks import spawn
+from .._runtime.tasks import spawn
 from .answer import Answer
 from .head import Head, head_of_scope
 from .policy import Policy

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 from .. import _blocking, aio
-from .._client import BaseClient
+from .._base.client import BaseClient
+from .._base.once import begin_once
+from .._base.steps import Steps, awaitable, finish
 from .._errors import InvalidArgument, WatchlockError
 from .._native import Rules
-from .._once import begin_once
-from .._options import IdempotencyOptions, check_function
-from .._steps import Steps, awaitable, finish
-from .._workers import log
+from .._runtime.workers import log
+from .._values.options import IdempotencyOptions, check_function
 from .head import Head
 from .run import Run
 

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 
+from .._base.hold import BaseHold
 from .._errors import WatchlockError
-from .._hold import BaseHold
 from .._native import Command, Rules
-from .._options import Store
-from .._tasks import spawn
-from .._workers import log
+from .._runtime.tasks import spawn
+from .._runtime.workers import log
+from .._values.options import Store
 from .answer import WITHOUT_BODY, Headers
 
 

@@ -17,11 +17,12 @@ use super::name::Name;
 use super::requests::RequestBuilder;
 use super::retry::{Retry, require_replicas};
 use super::sighting::Sighting;
+use crate::host::time::validity;
 use crate::options::{Entry, Family};
-use crate::reply::{LASTING_STRING, Verdict};
-use crate::sharing::Sharing;
-use crate::time::validity;
-use crate::{ClientConfig, Error, Failure, Id, Instant, Outcome, Reply, Request, scripts};
+use crate::protocol::reply::{LASTING_STRING, Verdict};
+use crate::protocol::scripts;
+use crate::protocol::sharing::Sharing;
+use crate::{ClientConfig, Error, Failure, Id, Instant, Outcome, Reply, Request};
 
 /// However short the wait, the first request has this long to be answered, so that a free lock is taken.
 /// So has a second copy, if the first met with silence.
@@ -54,7 +55,7 @@ pub(crate) struct Attempt {
     may_wait_for_data: bool,
 }
 
-/// The last [note](crate::note) of what its caller holds.
+/// The last [note](crate::inspection::note) of what its caller holds.
 pub(crate) struct SentNote {
     pub text: String,
     pub grants: Vec<OwnerId>,

@@ -14,8 +14,8 @@ use super::ids::OwnerId;
 use super::in_flight::Sent;
 use super::name::Name;
 use super::retry::Retry;
+use crate::host::time::validity;
 use crate::options::Family;
-use crate::time::validity;
 use crate::{Id, Instant, LockSpec, LossReason};
 
 /// From this age on, a grant is to hear of a forced release within as long again.

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::LockSpec;
-use crate::keys::Target;
-use crate::note::Subject;
+use crate::inspection::note::Subject;
 use crate::options::Family;
+use crate::protocol::keys::Target;
 
 #[derive(Clone)]
 pub(crate) struct Name {

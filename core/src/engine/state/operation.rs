@@ -11,7 +11,7 @@ use super::watch::Watch;
 use crate::inspection::scan::Scan;
 use crate::inspection::snapshot::Snapshot;
 use crate::options::{Access, Family};
-use crate::reply::{family_of, occupied_by, unreadable};
+use crate::protocol::reply::{family_of, occupied_by, unreadable};
 use crate::{
     ClientConfig, Ending, Error, Failure, ForceOptions, Id, Instant, Lane, Leader, LossReason, Outcome,
     Reply, Request,

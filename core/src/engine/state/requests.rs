@@ -6,13 +6,14 @@ use std::time::Duration;
 use super::grant::Grant;
 use super::ids::{OwnerId, known};
 use super::name::Name;
+use crate::host::time::millis;
+use crate::host::transport::Layout;
+use crate::inspection::note;
 use crate::options::{Access, Entry, Family};
-use crate::ticket::ID_SUFFIX;
-use crate::time::millis;
-use crate::transport::Layout;
+use crate::protocol::scripts;
+use crate::protocol::ticket::ID_SUFFIX;
 use crate::{
     Ack, ClientConfig, Ending, ForceOptions, Kind, Lane, OnCrash, Request, Script, TrackedField, TrackingId,
-    note, scripts,
 };
 
 /// How long a late acquire is kept out.

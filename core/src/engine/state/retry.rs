@@ -9,7 +9,7 @@
 use std::time::Duration;
 
 use super::in_flight::Sent;
-use crate::transport::Fate;
+use crate::host::transport::Fate;
 use crate::{Ack, Cause, ClientConfig, Error, Failure, Instant, Reply, RequestId};
 
 const FIRST_DELAY: Duration = Duration::from_millis(5);

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from contextvars import Context
 
-from . import _gevent
+from . import gevent as _gevent
 
 log = logging.getLogger("watchlock")
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
 from typing import Literal, TypedDict
 
-from ._errors import InvalidArgument, LockLost
-from ._records import Event
+from .._errors import InvalidArgument, LockLost
+from .._records import Event
 
 Duration = float | timedelta
 Store = Callable[[int, Mapping[str, str]], bool | None]

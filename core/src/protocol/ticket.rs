@@ -9,7 +9,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use crate::Error;
-use crate::time::millis;
+use crate::host::time::millis;
 
 const VERSION: &str = "wl1.";
 const CHECKSUM_BYTES: usize = 4;

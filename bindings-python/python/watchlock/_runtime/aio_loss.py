@@ -6,12 +6,12 @@ import sys
 from functools import partial
 from typing import Any, Literal
 
-from ._errors import LockLost
-from ._loop import call_on
-from ._native import HoldState
-from ._options import OnLost
-from ._tasks import spawn
-from ._workers import Workers, log
+from .._errors import LockLost
+from .._native import HoldState
+from .._values.options import OnLost
+from .loop import call_on
+from .tasks import spawn
+from .workers import Workers, log
 
 
 class LossEvent:

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use crate::inspection::status::parse_ttl;
 use crate::options::Family;
-use crate::status::parse_ttl;
 use crate::{Error, Failure, LossReason};
 
 /// The reply to an attempt.

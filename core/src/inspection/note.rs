@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use crate::Holder;
-use crate::holder::{escape, unescape};
-use crate::time::millis;
+use crate::host::time::millis;
+use crate::protocol::holder::{escape, unescape};
 
 /// How long Redis keeps a note that is not written again.
 pub(crate) const LIFETIME: Duration = Duration::from_secs(30);

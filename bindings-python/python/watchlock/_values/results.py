@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from ._codecs import Format
-from ._errors import InvalidArgument
-from ._native import MAX_RESULT_BYTES, Command, HoldState
+from .._errors import InvalidArgument
+from .._native import MAX_RESULT_BYTES, Command, HoldState
+from .codecs import Format
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from types import FrameType
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from ._context import SCOPES, open_scope
-from ._hold import BaseHold, LockClient
-from ._native import Command, Spec, pair_with_exit
-from ._options import OnLost
-from ._records import Status
-from ._steps import Steps
+from .._native import Command, Spec, pair_with_exit
+from .._records import Status
+from .._values.options import OnLost
+from .context import SCOPES, open_scope
+from .hold import BaseHold, LockClient
+from .steps import Steps
 
 if TYPE_CHECKING:
     from typing_extensions import Self

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use crate::sharing::{Form, Sharing};
+use crate::protocol::sharing::{Form, Sharing};
 use crate::{Instant, Script};
 
 /// Names a request within one engine.
@@ -117,7 +117,7 @@ impl Request {
 
     /// Whether its arguments are a command to send as it is, in place of a script. Only a listing makes one, for `SCAN`.
     pub(crate) fn is_plain_command(&self) -> bool {
-        std::ptr::eq(self.script, &crate::scripts::PLAIN_COMMAND)
+        std::ptr::eq(self.script, &crate::protocol::scripts::PLAIN_COMMAND)
     }
 
     /// How many of the [`words`](Self::words) are keys.

@@ -10,8 +10,8 @@ from enum import Enum
 from typing import Any, NoReturn
 from urllib.parse import urlencode
 
-from ._errors import InvalidArgument
-from ._options import ClientOptions
+from .._errors import InvalidArgument
+from .options import ClientOptions
 
 _Parameters = dict[str, str]
 

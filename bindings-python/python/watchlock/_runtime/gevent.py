@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import Any
 
-from ._steps import Steps
+from .._base.steps import Steps
 
 _READABLE = 1
 

@@ -16,10 +16,10 @@ import weakref
 from functools import partial
 from typing import Protocol
 
-from . import _gevent
-from ._native import MAX_QUEUED_EVENTS, Closer, Inbox
-from ._records import Event
-from ._workers import Workers, log
+from .._native import MAX_QUEUED_EVENTS, Closer, Inbox
+from .._records import Event
+from . import gevent as _gevent
+from .workers import Workers, log
 
 _MAX_LOSS_THREADS = 1000
 _FLUSH_SECONDS = 1.0

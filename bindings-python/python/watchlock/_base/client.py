@@ -6,17 +6,24 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from ._client_state import ClientState
-from ._hold import BaseHold
-from ._native import Command, Settings, Spec
-from ._once import run_once
-from ._options import ClientOptions, Duration, LockOptions, OnceOptions, OnLost, check_function
-from ._records import Listing, OnceStatus, Stats
-from ._redis_py import settings_like
-from ._steps import Steps
-from ._telemetry import Telemetry
-from ._templates import namer
-from ._testing import Testing
+from .._native import Command, Settings, Spec
+from .._records import Listing, OnceStatus, Stats
+from .._runtime.client_state import ClientState
+from .._runtime.telemetry import Telemetry
+from .._values.options import (
+    ClientOptions,
+    Duration,
+    LockOptions,
+    OnceOptions,
+    OnLost,
+    check_function,
+)
+from .._values.redis_py import settings_like
+from .._values.templates import namer
+from .hold import BaseHold
+from .once import run_once
+from .steps import Steps
+from .testing import Testing
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

@@ -6,7 +6,7 @@ import weakref
 from contextvars import ContextVar
 from typing import Any
 
-from ._native import HoldState
+from .._native import HoldState
 
 # The scopes that the running code is inside or has inherited, outermost first. The engine ignores
 # ended ones.

@@ -2,9 +2,9 @@
 
 from typing import Any, Protocol
 
-from ._native import Spec
-from ._records import Event
-from ._steps import Steps
+from .._base.steps import Steps
+from .._native import Spec
+from .._records import Event
 
 
 class HoldSpan(Protocol):

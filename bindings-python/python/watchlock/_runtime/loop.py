@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextvars import Context
 from typing import Any
 
-from ._errors import Closed
-from ._native import CallFuture, Command, Host, Notice, Port
-from ._steps import Operation, Steps
+from .._base.steps import Operation, Steps
+from .._errors import Closed
+from .._native import CallFuture, Command, Host, Notice, Port
 
 
 def call_on(loop: Any, callback: Callable[..., object], *args: object) -> bool:

@@ -6,13 +6,13 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, cast
 
-from ._client_state import ClientState
-from ._context import SCOPES, current_task
-from ._errors import Busy, InvalidArgument, LockLost
-from ._native import Command, Guarded, HoldState, Spec
-from ._options import Duration, OnLost
-from ._steps import Steps, awaitable
-from ._telemetry import HoldSpan, Telemetry
+from .._errors import Busy, InvalidArgument, LockLost
+from .._native import Command, Guarded, HoldState, Spec
+from .._runtime.client_state import ClientState
+from .._runtime.telemetry import HoldSpan, Telemetry
+from .._values.options import Duration, OnLost
+from .context import SCOPES, current_task
+from .steps import Steps, awaitable
 
 if TYPE_CHECKING:
     from typing_extensions import Self

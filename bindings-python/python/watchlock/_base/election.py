@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Generic, TypeVar
 
-from ._errors import Closed, LockLost
-from ._hold import BaseHold
-from ._lock import BaseLock
-from ._native import Command, HoldState
-from ._records import Leader
-from ._steps import Steps
+from .._errors import Closed, LockLost
+from .._native import Command, HoldState
+from .._records import Leader
+from .hold import BaseHold
+from .lock import BaseLock
+from .steps import Steps
 
 LockT = TypeVar("LockT", bound=BaseLock[Any])
 

@@ -20,10 +20,10 @@ pub struct Status {
     /// The first holder's token, if that is a watchlock client.
     pub token: Option<u64>,
     /// Until the key expires; `None` if it is free or has no TTL.
-    #[cfg_attr(feature = "serde", serde(with = "crate::seconds"))]
+    #[cfg_attr(feature = "serde", serde(with = "crate::options::seconds"))]
     pub time_left: Option<Duration>,
     /// Since the first holder was granted it, going by its token.
-    #[cfg_attr(feature = "serde", serde(with = "crate::seconds"))]
+    #[cfg_attr(feature = "serde", serde(with = "crate::options::seconds"))]
     pub age: Option<Duration>,
     /// How many watchlock callers are in its queue.
     pub waiters: u64,
@@ -82,7 +82,7 @@ pub struct HolderStatus {
     /// Its token, if it is a watchlock client.
     pub token: Option<u64>,
     /// Until its lease ends; `None` if it has none.
-    #[cfg_attr(feature = "serde", serde(with = "crate::seconds"))]
+    #[cfg_attr(feature = "serde", serde(with = "crate::options::seconds"))]
     pub time_left: Option<Duration>,
 }
 
@@ -102,7 +102,7 @@ pub struct Waiter {
     /// Its process's id.
     pub pid: u32,
     /// How long it has waited for this name; `None` for a client of version 0.1.0.
-    #[cfg_attr(feature = "serde", serde(with = "crate::seconds"))]
+    #[cfg_attr(feature = "serde", serde(with = "crate::options::seconds"))]
     pub waited: Option<Duration>,
     /// The names and `once` keys that it keeps held while it waits. They appear within two seconds of waiting.
     pub holds: Vec<String>,
@@ -124,10 +124,10 @@ pub struct OnceStatus {
     /// Which run it is, from 1.
     pub attempt: u32,
     /// Since that run began, going by its token.
-    #[cfg_attr(feature = "serde", serde(with = "crate::seconds"))]
+    #[cfg_attr(feature = "serde", serde(with = "crate::options::seconds"))]
     pub age: Option<Duration>,
     /// While it runs, until its lease ends. After that, until the record expires.
-    #[cfg_attr(feature = "serde", serde(with = "crate::seconds"))]
+    #[cfg_attr(feature = "serde", serde(with = "crate::options::seconds"))]
     pub time_left: Option<Duration>,
     /// The type of the error, if it has failed.
     pub error: Option<String>,

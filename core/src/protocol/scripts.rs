@@ -2,7 +2,7 @@
 
 use crate::Script;
 use crate::options::Family;
-use crate::sharing::{Form, Sharing};
+use crate::protocol::sharing::{Form, Sharing};
 
 /// A file under `lua/`, as `build.rs` has stripped it.
 macro_rules! lua {

@@ -6,7 +6,7 @@ import string
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ._errors import InvalidArgument
+from .._errors import InvalidArgument
 
 # A field that begins with a name. One with a colon is left out: `{user:1}` is a usual hash tag.
 _FIELD = re.compile(r"\{(\w+)[.\[!}]")

@@ -1,7 +1,7 @@
 """What a unit test can make happen on a `memory://` server."""
 
-from ._client_state import ClientState
-from ._options import Duration
+from .._runtime.client_state import ClientState
+from .._values.options import Duration
 
 
 class Testing:

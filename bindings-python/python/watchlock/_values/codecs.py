@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ._errors import InvalidArgument
-from ._options import check_function
+from .._errors import InvalidArgument
+from .options import check_function
 
 T = TypeVar("T")
 

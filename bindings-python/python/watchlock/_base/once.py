@@ -5,15 +5,15 @@ import inspect
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from typing import Any
 
-from ._codecs import Format, format_of
-from ._context import close_scope, open_scope
-from ._errors import InvalidArgument, WatchlockError
-from ._hold import BaseHold
-from ._native import Command
-from ._options import check_function
-from ._records import OnceResult
-from ._results import parse, storing
-from ._steps import Steps
+from .._errors import InvalidArgument, WatchlockError
+from .._native import Command
+from .._records import OnceResult
+from .._values.codecs import Format, format_of
+from .._values.options import check_function
+from .._values.results import parse, storing
+from .context import close_scope, open_scope
+from .hold import BaseHold
+from .steps import Steps
 
 _ErrorTypes = tuple[type[Exception], ...]
 

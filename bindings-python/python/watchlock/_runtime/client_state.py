@@ -8,13 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from . import _gevent
-from ._loop import LoopPort, call_on
-from ._native import MAX_QUEUED_EVENTS, Command, Host, Settings
-from ._options import ClientOptions
-from ._process import current_process
-from ._records import Event
-from ._telemetry import Telemetry
+from .._native import MAX_QUEUED_EVENTS, Command, Host, Settings
+from .._records import Event
+from .._values.options import ClientOptions
+from . import gevent as _gevent
+from .loop import LoopPort, call_on
+from .process import current_process
+from .telemetry import Telemetry
 
 _Ports = weakref.WeakValueDictionary[int, LoopPort]
 

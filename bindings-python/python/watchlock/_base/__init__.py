@@ -1,0 +1,1 @@
+"""What the blocking and the asyncio API have in common."""

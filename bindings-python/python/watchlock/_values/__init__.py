@@ -1,0 +1,1 @@
+"""What callers pass in and get back: options, names and results."""
