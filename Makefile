@@ -1,4 +1,4 @@
-# Each file in make/ owns one area and appends its targets to BUILD, TEST and LINT.
+# Each file in make/ owns one area and appends its targets to BUILD, TEST, TEST_ALL and LINT.
 
 VENV := $(CURDIR)/.venv
 PYTHON := $(VENV)/bin/python
@@ -12,6 +12,8 @@ export REDIS_SERVER ?= $(CURDIR)/.tools/bin/redis-server
 
 BUILD :=
 TEST :=
+# What is too slow, or installs too much, for `make test`.
+TEST_ALL :=
 LINT :=
 
 .DEFAULT_GOAL := build
@@ -20,9 +22,10 @@ LINT :=
 # Some versions of make do not sort a wildcard.
 include $(sort $(wildcard make/*.mk))
 
-.PHONY: build test lint setup venv redis
+.PHONY: build test test-all lint setup venv redis
 build: $(BUILD)
 test: setup build $(TEST)
+test-all: test $(TEST_ALL)
 lint: venv $(LINT)
 setup: venv redis
 
