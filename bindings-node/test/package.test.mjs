@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
 
 import { transform } from "esbuild";
+import ts from "typescript";
 
-import { node, runModule, startRedis, unique } from "./support.mjs";
+import { ROOT, node, runModule, startRedis, unique } from "./support.mjs";
 
 const require = createRequire(import.meta.url);
 const { url, admin } = await startRedis();
@@ -34,6 +37,21 @@ test("the declarations fit a strict program, in which `await using` releases", a
 
   const { code } = await transform(readFileSync(path), { loader: "ts", target: "node20" });
   assert.equal(await runModule(code), "true true\nfalse 1\nremoved\nfunction\n");
+});
+
+test('every entry has types under "module": "commonjs", which does not read `exports`', (t) => {
+  const folder = mkdtempSync(join(tmpdir(), "watchlock-"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  mkdirSync(join(folder, "node_modules"));
+  symlinkSync(ROOT, join(folder, "node_modules/watchlock"));
+
+  const options = { moduleResolution: ts.ModuleResolutionKind.Node10 };
+  for (const path of Object.keys(require("watchlock/package.json").exports)) {
+    if (path.endsWith(".json")) continue;
+    const entry = `watchlock${path.slice(1)}`;
+    const { resolvedModule } = ts.resolveModuleName(entry, join(folder, "main.ts"), options, ts.sys);
+    assert.equal(resolvedModule?.resolvedFileName, require.resolve(entry).replace(/js$/, "d.ts"), entry);
+  }
 });
 
 const CLIENTS = {
