@@ -1,5 +1,7 @@
 // Loads the addon, which `native/src/lib.rs` defines.
 
+import type * as Path from "node:path";
+
 import type { Driver } from "../driver";
 import type { RulesClass } from "../http/rules";
 import { messageOf } from "../runtime";
@@ -37,7 +39,9 @@ let addon: Addon | undefined;
 export function loadAddon(): Addon {
   if (addon) return addon;
   try {
-    const path = process.getBuiltinModule("node:path").join(__dirname, "../../addons", addonName());
+    // File tracers, such as those of Next.js, copy the folder only if they can follow a plain `require` to this path.
+    // eslint-disable-next-line @typescript-eslint/no-require-imports
+    const path = (require("node:path") as typeof Path).join(__dirname, "../../addons", addonName());
     addon = process.getBuiltinModule("node:module").createRequire(__filename)(path) as Addon;
   } catch (cause) {
     throw new Error(
