@@ -36,7 +36,8 @@ impl Settings {
     #[new]
     fn new(url: &Bound<'_, PyAny>, given: &Bound<'_, PyDict>) -> PyResult<Self> {
         let url: String = url.extract().map_err(|_| options::wrong_type("url", url, "a str"))?;
-        let (mut client, mut has_credentials) = (ClientOptions::default(), false);
+        let (mut client, mut has_credentials) =
+            (ClientOptions { leaves_leases: true, ..ClientOptions::default() }, false);
         options::each("ClientOptions", given, |option, value| {
             has_credentials |= option == "credentials" && !value.is_none();
             Ok(matches!(option, "credentials" | "on_event")

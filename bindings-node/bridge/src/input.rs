@@ -23,7 +23,7 @@ fn invalid(error: serde_json::Error) -> Error {
 /// Reads a client's options.
 pub fn client_options(json: &str) -> Result<ClientOptions, Error> {
     let options = options::read(&mut serde_json::Deserializer::from_str(json)).map_err(invalid)?;
-    Ok(ClientOptions { spelling: Spelling::CamelCase, ..options })
+    Ok(ClientOptions { spelling: Spelling::CamelCase, leaves_leases: true, ..options })
 }
 
 impl Options for ClientOptions {

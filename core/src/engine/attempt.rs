@@ -57,7 +57,7 @@ impl<T: Transport> Engine<T> {
         let attempt = known!(self.attempts.get_mut(&owner));
         let hold = attempt.hold;
         if attempt.take_deadlock_check(self.now) {
-            return match self.advice_on_own_scope(hold) {
+            return match self.advice_on_waiting_for_itself(hold) {
                 Some(_) => self.fail_as_busy(hold),
                 None => self.drive_attempt(owner, was_paused),
             };

@@ -21,10 +21,12 @@ impl<T: Transport> Engine<T> {
             true => may_be_data(name),
             false => format!("{name:?} is held by {}", self.describe_blocker(hold)),
         };
-        let advice = self.advice_on_own_scope(id).map(|advice| format!(". {advice}")).unwrap_or_default();
+        let advice = self.advice_on_waiting_for_itself(id).map(|advice| format!(". {advice}"));
+        let (waited_for_itself, advice) = (advice.is_some(), advice.unwrap_or_default());
         let message = format!("{start}; gave up after {:?}{advice}", rounded(waited));
         let holder = self.blocker_of(hold).and_then(|sighting| sighting.holder());
-        self.fail(id, Error::Busy(Box::new(Busy { name: name.into(), holder, waited, message })));
+        let busy = Busy { name: name.into(), holder, waited, waited_for_itself, message };
+        self.fail(id, Error::Busy(Box::new(busy)));
     }
 
     pub(super) fn describe_blocker(&self, hold: &Hold<T::Mailbox>) -> String {

@@ -46,23 +46,38 @@ impl<T: Transport> Engine<T> {
     /// The process is ending, and with it the work under a bare hold. A scope may be on a thread that still runs.
     pub(super) fn free_bare_holds(&mut self) {
         for id in self.hold_ids() {
-            let Some(hold) = self.holds.get_mut(&id).filter(|hold| !hold.is_scope && hold.is_held()) else {
-                continue;
-            };
-            // Its holder is told, but this is a normal end, and so is not reported as a loss.
-            hold.state = HoldState::Lost(CLOSED);
-            if let Some(watcher) = &hold.watcher {
-                self.transport.deliver(watcher, Notice::Lost(id, hold.error_of(CLOSED)));
+            if self.holds.get(&id).is_some_and(|hold| self.is_freed_by_exit(hold) && hold.is_held()) {
+                self.end_quietly(id);
             }
-            self.count_release(id);
         }
         self.end_grace();
         for id in self.hold_ids() {
-            let Some(hold) = self.holds.get_mut(&id).filter(|hold| !hold.is_scope) else { continue };
-            for owner in std::mem::take(&mut hold.grants) {
-                self.leave_grant(id, owner, Some(Ending::Interrupted), None);
+            if self.holds.get(&id).is_some_and(|hold| self.is_freed_by_exit(hold)) {
+                for owner in std::mem::take(&mut known!(self.holds.get_mut(&id)).grants) {
+                    self.leave_grant(id, owner, Some(Ending::Interrupted), None);
+                }
             }
         }
+    }
+
+    fn is_freed_by_exit(&self, hold: &Hold<T::Mailbox>) -> bool {
+        !hold.is_scope && !hold.is_left_to_expire(&self.config)
+    }
+
+    /// Tells a holder that its hold is over, but reports a normal end and not a loss.
+    pub(super) fn end_quietly(&mut self, id: Id) {
+        let hold = known!(self.holds.get_mut(&id));
+        hold.state = HoldState::Lost(CLOSED);
+        if let Some(watcher) = &hold.watcher {
+            self.transport.deliver(watcher, Notice::Lost(id, hold.error_of(CLOSED)));
+        }
+        self.count_release(id);
+    }
+
+    /// Whether any hold is still to be released.
+    fn awaits_release(&self) -> bool {
+        self.stats.held > 0
+            && self.holds.values().any(|it| it.is_held() && !it.is_left_to_expire(&self.config))
     }
 
     /// Whether an acquire may go on. During the grace, it has to be part of the work under a hold.
@@ -91,10 +106,11 @@ impl<T: Transport> Engine<T> {
     fn advance_phase(&mut self) {
         let now = self.now;
         if let Phase::Grace { ends_at, .. } = self.lifecycle.phase {
-            if self.stats.held == 0 && self.stats.waiting > 0 {
+            let awaits_release = self.awaits_release();
+            if !awaits_release && self.stats.waiting > 0 {
                 self.end_holds();
             }
-            if now < ends_at && (self.stats.held > 0 || self.is_storing()) {
+            if now < ends_at && (awaits_release || self.is_storing()) {
                 return self.timers.set(Timer::Close, ends_at);
             }
             self.end_grace();
@@ -125,12 +141,18 @@ impl<T: Transport> Engine<T> {
 
     fn end_grace(&mut self) {
         let Phase::Grace { length, .. } = self.lifecycle.phase else { return };
-        let let_go = if self.stats.held > 0 { length.min(LET_GO) } else { Duration::ZERO };
+        let let_go = if self.awaits_release() { length.min(LET_GO) } else { Duration::ZERO };
         // A lock that is known to have been removed leaves nothing to release. A `once` may still have a result to store.
         let grants = self.grants.values().filter(|grant| {
             grant.loss(self.now) != Some(LossReason::Removed) || grant.name.spec.family() == Family::Once
         });
-        let ends_at = grants.map(|grant| grant.valid_until()).max().unwrap_or_default();
+        // A lease that is left to expire may last for days, and must not keep a closed client's connections open.
+        let is_left = |id| self.holds.get(id).is_some_and(|hold| hold.is_left_to_expire(&self.config));
+        let ends = grants.map(|grant| match grant.holds.iter().all(is_left) {
+            true => grant.valid_until().min(self.now + self.config.watchdog_timeout),
+            false => grant.valid_until(),
+        });
+        let ends_at = ends.max().unwrap_or_default();
         self.lifecycle.phase =
             Phase::Releasing { let_go_by: self.now + let_go, flush_by: Instant::NEVER, ends_at };
         self.end_holds();
@@ -141,8 +163,11 @@ impl<T: Transport> Engine<T> {
         for id in self.hold_ids() {
             if self.step_of(id).is_some() {
                 self.dismiss(id);
-            } else if self.holds.contains_key(&id) {
-                self.lose_hold(id, CLOSED);
+            } else if let Some(hold) = self.holds.get(&id).filter(|hold| hold.is_held()) {
+                match hold.is_left_to_expire(&self.config) {
+                    true => self.leave_to_expire(id),
+                    false => self.lose_hold(id, CLOSED),
+                }
             }
         }
     }

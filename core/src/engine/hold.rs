@@ -15,18 +15,34 @@ const MAX_ERROR_TYPE_CHARS: usize = 200;
 
 impl<T: Transport> Engine<T> {
     /// Says that the host's object for a hold was collected unreleased. The lock stays held, since the work that it
-    /// guards may still be running, and a warning is reported.
+    /// guards may still be running, and a warning is reported unless its lease was meant to end it.
     pub fn mark_leaked(&mut self, id: Id) {
         let Some(hold) = self.holds.get_mut(&id) else { return };
         hold.watcher = None;
         if hold.loss().is_some() {
             return self.forget_lost(id);
         }
+        if hold.is_left_to_expire(&self.config) {
+            return self.leave_to_expire(id);
+        }
         self.transport.report(Event::Warning(format!(
             "a hold on {:?} was garbage-collected without being released; it stays held until the process exits, \
              the client closes, or its lease or max_hold ends",
             hold.spec.name()
         )));
+    }
+
+    /// Stops looking after a hold, whose keys stay until its lease ends. That is a normal end, and not a loss.
+    pub(super) fn leave_to_expire(&mut self, id: Id) {
+        self.end_quietly(id);
+        let hold = known!(self.holds.get(&id));
+        let is_leaked = hold.watcher.is_none();
+        for owner in hold.grants.clone() {
+            self.stop_if_unused(owner, LossReason::Closed);
+        }
+        if is_leaked {
+            self.forget_lost(id);
+        }
     }
 
     /// Fails if the hold has ended or is lost. A grant whose time has run out is lost here, ahead of its timer.

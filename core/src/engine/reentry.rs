@@ -116,9 +116,25 @@ impl<T: Transport> Engine<T> {
         scopes.any(|scope| scope.hold.loss().is_none())
     }
 
-    /// For a call that waits for its own scope, what to do about it.
-    pub(super) fn advice_on_own_scope(&self, id: Id) -> Option<String> {
-        let hold = Some(known!(self.holds.get(&id))).filter(|hold| self.waits_for_own_scope(hold))?;
+    /// The hold that has the turn for which a call waits, if the caller itself may have taken it. A scope that the
+    /// caller is not inside is another task's.
+    fn own_hold_in_the_way(&self, caller: &Hold<T::Mailbox>) -> Option<&Hold<T::Mailbox>> {
+        let Some(Step::Turn(owner)) = caller.step() else { return None };
+        let sibling = self.holds.get(self.grants.get(&owner)?.holds.last()?)?;
+        (caller.task == 0 && !sibling.is_scope).then_some(&**sibling)
+    }
+
+    /// For a call that may be waiting for itself, what to do about it.
+    pub(super) fn advice_on_waiting_for_itself(&self, id: Id) -> Option<String> {
+        let hold = known!(self.holds.get(&id));
+        if self.own_hold_in_the_way(hold).is_some() {
+            return Some(
+                "Another hold within the same one has not been released, which may be a deadlock: release that first, \
+                 or pass it as `within`. If it does not depend on this call, give the call a `wait` of its own"
+                    .into(),
+            );
+        }
+        let hold = Some(hold).filter(|hold| self.waits_for_own_scope(hold))?;
         let remedy = match hold.spec.family() {
             Family::Lock | Family::ReadWrite => {
                 "to re-enter, pass the hold as `within` or call its `reenter()`, or else set `reentrant` to true on \
@@ -160,11 +176,16 @@ impl<T: Transport> Engine<T> {
 
     pub(super) fn drive_turn(&mut self, id: Id) {
         let hold = known!(self.holds.get(&id));
-        let deadline = known!(hold.acquisition()).wait.deadline();
-        if deadline <= self.now {
+        let (deadline, long_wait) = (known!(hold.acquisition()).wait.deadline(), hold.spec.long_wait());
+        let is_unbounded = hold.spec.wait.is_none() && hold.task == 0;
+        let stuck_at = self.own_hold_in_the_way(hold).map(|other| other.since.max(hold.since) + long_wait);
+        let fails_at = stuck_at.filter(|_| is_unbounded).unwrap_or(deadline);
+        if fails_at <= self.now {
             return self.fail_as_busy(id);
         }
-        self.timers.set(Timer::Turn(id), deadline);
+        // The turn may pass to another hold meanwhile.
+        let look_at = if is_unbounded { self.now + long_wait } else { Instant::NEVER };
+        self.timers.set(Timer::Turn(id), fails_at.min(look_at));
     }
 
     /// Lets in the first waiting task that may enter. Those whose scope has ended go on to wait like anyone else.

@@ -108,6 +108,8 @@ pub struct Busy {
     pub holder: Option<Holder>,
     /// How long the call took.
     pub waited: Duration,
+    /// Whether the name was held by a scope around the call, or by a hold that may be the caller's own.
+    pub waited_for_itself: bool,
     /// All of that in words, with control characters escaped.
     pub message: String,
 }

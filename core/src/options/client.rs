@@ -31,6 +31,9 @@ options! {
         credentials_refresh: Option<Duration> = duration,
         /// How errors spell the names of options.
         spelling: Spelling,
+        /// Whether a bare hold with a `lease` may be left to expire, in a language where dropping it releases nothing.
+        /// Closing then does not wait for it, an exit does not free it, and its collection is no leak.
+        leaves_leases: bool,
     }
 }
 
@@ -56,6 +59,8 @@ pub struct ClientConfig {
     pub reentrant: Option<bool>,
     /// See [`ClientOptions::spelling`].
     pub spelling: Spelling,
+    /// See [`ClientOptions::leaves_leases`].
+    pub leaves_leases: bool,
 }
 
 impl ClientOptions {
@@ -104,6 +109,7 @@ impl ClientOptions {
             replicas: self.replicas,
             reentrant: self.reentrant,
             spelling,
+            leaves_leases: self.leaves_leases,
             replica_timeout: spelling
                 .bounded("replica_timeout", self.replica_timeout, MILLISECOND)?
                 .unwrap_or((command_timeout / 2).max(MILLISECOND)),

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use watchlock_core::Kind::Lock;
-use watchlock_core::{Command, DEFAULT_GRACE, LossReason};
+use watchlock_core::{Command, DEFAULT_GRACE, LockOptions, LossReason};
 
-use crate::rig::{A, B, Link, Rig};
+use crate::rig::{A, B, Link, Rig, ms};
 
 #[test]
 fn close_fails_waiters_and_waits_for_a_bare_hold() {
@@ -82,4 +82,21 @@ fn close_does_not_wait_long_for_a_silent_server() {
     assert_eq!(rig.code(close), "pending");
     rig.sleep(2_000);
     assert_eq!(rig.code(close), "ok");
+}
+
+#[test]
+fn a_bare_lease_outlives_a_close_an_exit_and_its_collection() {
+    for end in [Some(Command::Close(DEFAULT_GRACE)), Some(Command::Exit), None] {
+        let mut rig = Rig::new();
+        let (_, hold) = rig.take(A, Lock, LockOptions { lease: ms(3_600_000), ..LockOptions::default() });
+        if end.is_none() {
+            rig.engine(A).mark_leaked(hold);
+        }
+        let close = rig.call(A, end.unwrap_or(Command::Close(DEFAULT_GRACE)));
+        assert_eq!((rig.code(close), rig.warnings(A, ""), rig.engine(A).stats().lost), ("ok", 0, 0));
+        rig.sleep(30_000);
+        assert!(rig.engine(A).is_closed());
+        rig.sleep(3_569_000);
+        assert!(rig.has_key("a"));
+    }
 }

@@ -1,5 +1,5 @@
 use watchlock_core::Kind::{Lock, Semaphore};
-use watchlock_core::{Command, Context, LockOptions, LossReason};
+use watchlock_core::{Command, Context, Error, LockOptions, LossReason};
 
 use crate::rig::{A, B, Link, Rig, ms};
 
@@ -160,4 +160,19 @@ fn a_renewal_that_a_nested_release_overtakes_does_not_leave_its_count() {
     rig.links[A] = Link::Up;
     rig.sleep(0);
     assert_eq!(rig.status().hold_count, 1);
+}
+
+#[test]
+fn a_second_bare_hold_within_one_hold_is_busy_unless_the_turn_passes() {
+    let mut rig = Rig::new();
+    let (outer, spec) = (rig.lock(A), rig.spec(Lock, &["a"], Default::default()));
+    let within = Context { within: Some(outer.1), ..Context::new(()) };
+    let [first, second, third] =
+        [(); 3].map(|()| rig.call(A, Command::Acquire(spec.clone(), within.clone())));
+    rig.sleep(9_000);
+    rig.release(first);
+    rig.sleep(9_999);
+    assert_eq!((rig.is_held(second), rig.code(third)), (true, "pending"));
+    rig.sleep(1);
+    assert!(matches!(rig.result(third), Err(Error::Busy(busy)) if busy.waited_for_itself));
 }

@@ -128,7 +128,11 @@ impl Rig {
     pub fn new() -> Self {
         let engine = |index| {
             let identity = Identity { uuid: format!("c{index}-0-0-0-0"), host: "host".into(), pid: index };
-            Engine::new(Wire::default(), ClientOptions::default().check().unwrap(), identity)
+            Engine::new(
+                Wire::default(),
+                ClientOptions { leaves_leases: true, ..ClientOptions::default() }.check().unwrap(),
+                identity,
+            )
         };
         Self { engines: (0..3).map(engine).collect(), ..Self::default() }
     }

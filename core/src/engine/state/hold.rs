@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::ids::{OperationId, OwnerId};
 use super::name::Name;
-use crate::{Context, Error, Id, Instant, LockSpec, LossReason};
+use crate::{ClientConfig, Context, Error, Id, Instant, LockSpec, LossReason};
 
 pub(crate) struct Hold<M> {
     pub spec: Arc<LockSpec>,
@@ -137,6 +137,11 @@ impl<M> Hold<M> {
     /// Whether its caller has it, and has not lost it.
     pub fn is_held(&self) -> bool {
         matches!(self.state, HoldState::Held | HoldState::Resigning)
+    }
+
+    /// Whether its caller may never release it, and means it to expire.
+    pub fn is_left_to_expire(&self, config: &ClientConfig) -> bool {
+        config.leaves_leases && self.spec.is_leased && !self.is_scope
     }
 
     pub fn is_resigning(&self) -> bool {
