@@ -1,6 +1,7 @@
 //! The job: the command and every process that it starts.
 
 mod guard;
+mod inheritance;
 mod processes;
 mod signals;
 
@@ -45,7 +46,7 @@ impl Child {
     pub fn spawn(command: Command, mut signals: Interruptions) -> io::Result<Self> {
         use Signal::{SIGCHLD, SIGHUP, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH};
 
-        signals.catch(&[SIGCHLD])?;
+        signals.catch(&[SIGCHLD, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP])?;
         let mut guard = Guard::start()?;
         let mut processes = Processes::adopt_orphans();
         // A group's leader may not call `setsid`, so a shell leads this one until the command has joined it.
@@ -58,8 +59,6 @@ impl Child {
         leader.wait()?;
         let command = command?;
         processes.follow(command, group);
-        // Only now, so that the command inherits whatever `nohup` and the like have set to be ignored.
-        signals.catch(&[SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP])?;
         let (started, next_scan) = (Instant::now(), Instant::now() + FIRST_SCAN);
         Ok(Self { command, status: None, started, next_scan, processes, guard, signals, terminal: None })
     }
@@ -180,14 +179,15 @@ impl Drop for Child {
 
 /// A file with no `#!` line is run by the shell, as `execvp` does it.
 fn start(mut command: Command, group: Pid) -> io::Result<Pid> {
-    let child = match command.process_group(group.as_raw()).spawn() {
-        Err(error) if error.raw_os_error() == Some(Errno::ENOEXEC as i32) => Command::new("/bin/sh")
-            .args(["-c", r#"exec "$0" "$@""#])
-            .arg(command.get_program())
-            .args(command.get_args())
-            .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
-            .process_group(group.as_raw())
-            .spawn(),
+    let spawn = |command: &mut Command| inheritance::pass_to(command).process_group(group.as_raw()).spawn();
+    let child = match spawn(&mut command) {
+        Err(error) if error.raw_os_error() == Some(Errno::ENOEXEC as i32) => spawn(
+            Command::new("/bin/sh")
+                .args(["-c", r#"exec "$0" "$@""#])
+                .arg(command.get_program())
+                .args(command.get_args())
+                .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?)))),
+        ),
         other => other,
     };
     Ok(Pid::from_raw(child?.id().cast_signed()))

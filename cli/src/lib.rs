@@ -1,4 +1,4 @@
-//! The `watchlock` command as a library, so that the Python package can ship it too.
+//! The `watchlock` command. It is a library too, since the Python sdist carries only what that package depends on.
 
 mod arguments;
 #[cfg_attr(not(unix), path = "child_windows.rs")]

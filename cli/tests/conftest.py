@@ -9,7 +9,7 @@ import pytest
 from harness import PATIENCE, RedisServer, eventually
 
 ROOT = Path(__file__).resolve().parents[2]
-PROGRAMS = {"rust": ROOT / "target/debug/watchlock", "python": ROOT / ".venv/bin/watchlock"}
+PROGRAMS = {"rust": ROOT / "target/debug/watchlock", "npm": ROOT / "bindings-node/bin/watchlock"}
 
 
 class Command:

@@ -1,5 +1,7 @@
-"""`run` and the job's processes, with the Rust command and with the Python package's."""
+"""`run` and the job's processes."""
 
+import os
+import resource
 import signal
 import subprocess
 import sys
@@ -22,11 +24,6 @@ if "mortal" not in sys.argv:
 os.write(1, b"%d\\n" % os.getpid())
 os.read(3, 1)
 """
-
-
-@pytest.fixture(params=["rust", "python"])
-def watchlock(request, server, command_for):
-    return command_for(server.url, request.param)
 
 
 def start_worker(watchlock, script, *options):
@@ -127,15 +124,44 @@ def test_the_command_may_start_a_session_and_still_gets_signals(watchlock):
     assert job.wait(PATIENCE) == 143
 
 
+def ignore_signals():
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def change_the_rest():
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1, signal.SIGALRM})
+    resource.setrlimit(resource.RLIMIT_NOFILE, (100, 200))
+    os.umask(0o027)
+    os.nice(1)
+    os.dup2(0, 7)
+
+
 @linux_only
-def test_the_job_inherits_the_environment_and_ignored_signals_unchanged(watchlock):
-    env = {name: watchlock.env[name] for name in ("PATH", "WATCHLOCK_URL")}
-    probe = "sh -c 'kill -INT $$; kill -HUP $$; env | grep -v ^WATCHLOCK_ | sort; ls /proc/$$/fd'"
-    direct, locked = (
-        subprocess.check_output(["sh", "-c", f"trap '' INT HUP; {start} {probe}"], env=env)
-        for start in ("", "watchlock run job --")
-    )
-    assert locked == direct
+@pytest.mark.parametrize("package", ["rust", "npm"])
+@pytest.mark.parametrize("prepare", [None, ignore_signals, change_the_rest])
+def test_the_job_inherits_what_it_would_under_flock(
+    server, command_for, package, prepare, tmp_path
+):
+    env = {"PATH": os.environ["PATH"], "PWD": str(tmp_path), "WATCHLOCK_URL": server.url}
+    options = {"env": env, "cwd": tmp_path, "preexec_fn": prepare, "close_fds": False, "text": True}
+
+    def inherited(*start):
+        def ask(*probe):
+            return subprocess.check_output([*start, *probe], **options).splitlines()
+
+        status = dict(line.split(":\t", 1) for line in ask("cat", "/proc/self/status"))
+        return {
+            **{name: status[name] for name in ("Umask", "SigBlk", "NoNewPrivs", "Cpus_allowed")},
+            # glibc takes over signal 33 once there is a thread, so that one may have been reset.
+            "ignored": int(status["SigIgn"], 16) & ~(1 << 32),
+            "environment": sorted(line for line in ask("env") if not line.startswith("WATCHLOCK_")),
+            "descriptors": ask("ls", "/proc/self/fd"),
+            "the rest": ask("sh", "-c", "cat /proc/self/limits; nice; pwd -P"),
+        }
+
+    ours = inherited(command_for(server.url, package).path, "run", "job", "--")
+    assert ours == inherited("flock", "-o", "file")
 
 
 def nested(watchlock, outer, script):

@@ -1,11 +1,12 @@
 //! The signals that are caught.
 
+use std::io;
 use std::task::Poll;
-use std::{fs, io};
 
 use nix::sys::signal::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
+use super::inheritance::was_ignored;
 use crate::exit;
 
 pub struct Interruptions(Vec<(Signal, unix::Signal)>);
@@ -14,7 +15,7 @@ impl Interruptions {
     /// Those that end a wait for the lock. One that is ignored, as SIGINT is after a script's `&`, stays so for the job.
     pub fn new() -> io::Result<Self> {
         let (mut interruptions, mut signals) = (Self(Vec::new()), vec![Signal::SIGINT, Signal::SIGTERM]);
-        signals.retain(|signal| !is_ignored(*signal));
+        signals.retain(|signal| !was_ignored(*signal));
         interruptions.catch(&signals)?;
         Ok(interruptions)
     }
@@ -40,12 +41,4 @@ impl Interruptions {
         })
         .await
     }
-}
-
-/// Only Linux says so without `unsafe`.
-fn is_ignored(signal: Signal) -> bool {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask =
-        status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|mask| mask & (1 << (signal as i32 - 1)) != 0)
 }
