@@ -51,11 +51,15 @@ impl HoldState {
 
     /// Ends it, having run `action` if it was open and this process's own.
     pub fn end<R>(&self, action: impl FnOnce(&Host, Id) -> R) -> Option<R> {
-        let open = match self.replace(State::Ended(None)) {
-            State::Open(open) => open,
-            ended => {
-                self.replace(ended);
-                return None;
+        // Under one lock, so that threads that end it together neither hide its loss nor overwrite it.
+        let open = {
+            let mut state = self.0.lock();
+            match std::mem::take(&mut *state) {
+                State::Open(open) => open,
+                ended => {
+                    *state = ended;
+                    return None;
+                }
             }
         };
         if open.host.is_inherited() {
