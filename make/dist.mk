@@ -7,7 +7,7 @@ dist: dist-wheel dist-sdist dist-npm dist-crates
 
 dist-wheel: venv
 	rm -f dist/*.whl
-	$(MATURIN) build --locked --release --manifest-path bindings-python/Cargo.toml --out dist
+	MATURIN_PEP517_ARGS="--locked --compatibility pypi" $(PYTHON) -m pip wheel --no-build-isolation --no-deps --wheel-dir dist ./bindings-python
 
 dist-sdist: venv
 	rm -f dist/*.tar.gz

@@ -31,12 +31,17 @@ jobs:
     env:
       TARGET: ${{ matrix.target }}
       PLATFORM: ${{ matrix.platform }}
+      # maturin packs what is here as the wheel's commands.
+      SCRIPTS: bindings-python/watchlock._native.data/scripts
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
-      - run: rustup target add "$TARGET" && pip install maturin && mkdir -p dist addons
+          # The free-threaded build has no stable ABI, so it gets a wheel of its own.
+          python-version: |
+            3.14t
+            3.12
+      - run: rustup target add "$TARGET" && pip install maturin && mkdir -p dist addons commands "$SCRIPTS"
 
       # Zig links against an old glibc, or against musl, without a container.
       - if: runner.os == 'Linux'
@@ -45,28 +50,34 @@ jobs:
           TAG: ${{ matrix.tag }}
         run: |
           pip install -r scripts/requirements-zig.txt
-          maturin build --locked --release --zig --target "$TARGET" --compatibility "$TAG" --out dist -m bindings-python/Cargo.toml
           cargo zigbuild --locked --release --target "$TARGET$GLIBC" --package watchlock-cli
           RUSTFLAGS="-C target-feature=-crt-static" cargo zigbuild --locked --release --target "$TARGET$GLIBC" --package watchlock-node
-      # maturin checks the wheel against its tag, and the addon is checked once it is packed.
-      - if: matrix.glibc
-        run: scripts/check-glibc.sh 2.17 "target/$TARGET/release/watchlock"
+          echo "WHEEL_OPTIONS=--zig --compatibility $TAG" >> "$GITHUB_ENV"
+      # maturin checks the module against the wheel's tag, and the addon and the command are checked once npm has packed them.
       - if: runner.os != 'Linux'
-        run: |
-          maturin build --locked --release --target "$TARGET" --out dist -m bindings-python/Cargo.toml
-          cargo build --locked --release --target "$TARGET" --package watchlock-cli --package watchlock-node
+        run: cargo build --locked --release --target "$TARGET" --package watchlock-cli --package watchlock-node
 
       - run: |
           shopt -s extglob
+          root=$PWD
           cd "target/$TARGET/release"
-          cp ?(lib)watchlock_node.@(so|dylib|dll) "../../../addons/watchlock.$PLATFORM.node"
-          tar czf "../../../dist/watchlock-cli-$PLATFORM.tar.gz" watchlock?(.exe)
+          command=$(ls watchlock?(.exe))
+          cp ?(lib)watchlock_node.@(so|dylib|dll) "$root/addons/watchlock.$PLATFORM.node"
+          cp "$command" "$root/commands/watchlock.$PLATFORM${command#watchlock}"
+          cp "$command" "$root/$SCRIPTS"
+          tar czf "$root/dist/watchlock-cli-$PLATFORM.tar.gz" "$command"
+      - run: |
+          read -ra options <<< "${WHEEL_OPTIONS:-}"
+          for python in python python3.14t; do
+            maturin build --locked --release --target "$TARGET" "${options[@]}" -i "$python" --out dist -m bindings-python/Cargo.toml
+          done
       - uses: actions/upload-artifact@v4
         with:
           name: native-${{ matrix.platform }}
           path: |
             dist
             addons
+            commands
 
   release:
     needs: native
@@ -83,7 +94,7 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - run: scripts/pack-npm.sh addons 2.17 dist
+      - run: scripts/pack-npm.sh . 2.17 dist
       - uses: actions/upload-artifact@v4
         with:
           name: packages

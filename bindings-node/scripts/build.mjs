@@ -23,11 +23,14 @@ function run(program, ...args) {
   }
 }
 
-/** Builds a crate, and gives the path of its library. */
-function cargoBuild(crate, ...args) {
+/** Builds crates, and gives cargo's messages. */
+function cargoBuild(...args) {
   const output = run("cargo", "build", "--locked", "--message-format=json-render-diagnostics", ...args);
-  const messages = output.trim().split("\n").map(JSON.parse);
-  const { filenames } = messages.findLast(({ target }) => target?.name === crate);
+  return output.trim().split("\n").map(JSON.parse);
+}
+
+function libraryOf(crate, messages) {
+  const { filenames } = messages.findLast(({ target }) => target?.name === crate.replaceAll("-", "_"));
   return filenames.find((name) => /\.(so|dylib|dll|wasm)$/.test(name));
 }
 
@@ -72,7 +75,7 @@ function wasmBindgen() {
 async function buildModule(crate, folder, file) {
   // One crate at a time, so that neither module gets the other's features.
   const selection = [`--package=${crate}`, "--profile=wasm", `--target=${WASM_TARGET}`];
-  const built = cargoBuild(crate.replaceAll("-", "_"), ...selection);
+  const built = libraryOf(crate, cargoBuild(...selection));
   const [staging, output] = [
     path.join(path.dirname(built), "bindgen", folder),
     path.join(home, "dist", folder),
@@ -109,10 +112,12 @@ const steps = {
 
   native() {
     // The whole workspace has other features than one package, and a developer has built that already.
-    const selection = values.dev ? [] : ["--package=watchlock-node", "--release"];
-    const library = cargoBuild("watchlock_node", ...selection);
-    const name = require("../dist/native/platform.js").addonName();
-    install(library, path.join(home, "addons", name));
+    const selection = values.dev ? [] : ["--package=watchlock-node", "--package=watchlock-cli", "--release"];
+    const messages = cargoBuild(...selection);
+    const command = messages.find(({ target, executable }) => target?.name === "watchlock" && executable);
+    const { addonName, commandName } = require("../dist/native/platform.js");
+    install(libraryOf("watchlock-node", messages), path.join(home, "addons", addonName()));
+    install(command.executable, path.join(home, "commands", commandName()));
   },
 
   async wasm() {

@@ -3,6 +3,9 @@
 //! Three rules hold throughout. The watchdog's thread never attaches to the interpreter. And no Python object is
 //! called or dropped under a mutex, because that can run any code, including this module's. Functions that are written
 //! in Python are called through `calling`.
+//!
+//! Nothing relies on the GIL. A class that threads share is frozen, with its state behind a mutex, and each of the others
+//! belongs to one event loop.
 
 mod call_future;
 mod calling;
@@ -21,12 +24,8 @@ mod suggestion;
 mod values;
 mod waker;
 
-#[pyo3::pymodule(gil_used = true)]
+#[pyo3::pymodule(gil_used = false)]
 mod _native {
-    use std::ffi::OsString;
-
-    use pyo3::prelude::*;
-
     #[pymodule_export]
     use crate::{
         call_future::CallFuture,
@@ -50,10 +49,4 @@ mod _native {
 
     #[pymodule_export]
     const MAX_QUEUED_EVENTS: usize = watchlock_runtime::MAX_QUEUED_EVENTS;
-
-    /// Runs the `watchlock` command, and gives its exit status.
-    #[pyfunction]
-    fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-        py.detach(|| watchlock_cli::main(arguments))
-    }
 }

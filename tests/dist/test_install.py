@@ -6,13 +6,11 @@ Its TypeScript has no annotations, so Node runs that as it is.
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tarfile
 
 import pytest
 
-from harness import RedisServer
 from harness.pages import EXAMPLE_URL, ROOT, blocks
 
 pytestmark = pytest.mark.timeout(1200)
@@ -43,55 +41,18 @@ for (const theirs of [ioredis, await createClient({{ url }}).connect()]) {{
 """
 
 
-def package(pattern):
-    [path] = (ROOT / "dist").glob(pattern)
-    return path
-
-
 def readme_command(start):
     lines = [line for block in blocks(README, "sh") for line in block.code.splitlines()]
     [line] = [line for line in lines if line.startswith(start) and GIT_URL in line]
     return line.replace(GIT_URL, ROOT.as_uri())
 
 
-class Folder:
-    def __init__(self, path, url):
-        self.path, self.url = path, url
-        self.env = {
-            **os.environ,
-            "PATH": f"{path / 'bin'}:{os.environ['PATH']}",
-            "WATCHLOCK_URL": url,
-            "CARGO_INSTALL_ROOT": str(path),
-            # Only so that the dependencies are compiled once.
-            "CARGO_TARGET_DIR": str(ROOT / "target/installs"),
-        }
-
-    def run(self, command):
-        return subprocess.check_output(command, shell=True, cwd=self.path, env=self.env, text=True)
-
-    def takes_a_lock(self, command, file=None, code=""):
-        if file:
-            (self.path / file).write_text(code.replace(EXAMPLE_URL, self.url))
-        return re.search(r"\d{16}", self.run(command))
-
-    def has_the_command(self):
-        return self.takes_a_lock("bin/watchlock run job -- printenv WATCHLOCK_TOKEN")
-
-    def runs_the_rust_example(self):
-        self.run("cargo add tokio --features full")
-        return self.takes_a_lock("cargo run", "src/main.rs", blocks(README, "rust")[0].code)
-
-
-@pytest.fixture
-def folder(tmp_path):
-    with RedisServer() as server:
-        yield Folder(tmp_path, server.url)
-
-
 @pytest.mark.parametrize("source", ["*.whl", "*.tar.gz", "git"])
 def test_pip(folder, source):
     folder.run(f"{sys.executable} -m venv .")
-    folder.run(readme_command("pip") if source == "git" else f"pip install {package(source)}")
+    folder.run(
+        readme_command("pip") if source == "git" else f"pip install {folder.package(source)}"
+    )
     assert folder.takes_a_lock("python example.py", "example.py", blocks(README, "python")[0].code)
     assert folder.has_the_command()
     assert list(folder.path.glob("lib/*/site-packages/watchlock/py.typed"))
@@ -100,32 +61,40 @@ def test_pip(folder, source):
 @pytest.mark.parametrize("source", ["*.tgz", "git"])
 def test_npm(folder, source):
     folder.run("npm init --yes && npm install ioredis")
-    folder.run(readme_command("npm") if source == "git" else f"npm install {package(source)}")
+    folder.run(
+        readme_command("npm") if source == "git" else f"npm install {folder.package(source)}"
+    )
     assert folder.takes_a_lock("node example.mjs", "example.mjs", blocks(README, "ts")[0].code)
     assert folder.takes_a_lock("node wasm.mjs", "wasm.mjs", WASM_EXAMPLE)
+    assert folder.has_the_command("node_modules/.bin/watchlock")
+    assert folder.takes_a_lock("npx --no watchlock run job -- printenv WATCHLOCK_TOKEN")
 
 
 @pytest.mark.parametrize("install", ["npm install", "npx --yes pnpm@10 add"], ids=["npm", "pnpm"])
 def test_beside_old_redis_clients(folder, install):
     folder.run(f"npm init --yes && {install} redis@4 ioredis@4")
-    folder.run(f"{install} {package('*.tgz')}")
+    folder.run(f"{install} {folder.package('*.tgz')}")
     assert folder.takes_a_lock("node example.mjs", "example.mjs", blocks(README, "ts")[0].code)
     assert folder.takes_a_lock("node old.mjs", "old.mjs", OLD_CLIENTS_EXAMPLE)
+    assert folder.has_the_command("node_modules/.bin/watchlock")
 
 
 def test_a_release_packs_the_addons_that_it_is_given(folder):
     """Any program stands in for an addon, since one that was built afresh would differ from it."""
     addon = folder.path / "addons/watchlock.linux-x64-gnu.node"
-    addon.parent.mkdir()
-    shutil.copy("/bin/sh", addon)
+    command = folder.path / "commands/watchlock.linux-x64-gnu"
+    for file in (addon, command):
+        file.parent.mkdir()
+        shutil.copyfile("/bin/sh", file)
     folder.run("npm init --yes && npm install npm@10")
-    pack = f"PATH=$PWD/node_modules/.bin:$PATH {ROOT}/scripts/pack-npm.sh addons"
+    pack = f"PATH=$PWD/node_modules/.bin:$PATH {ROOT}/scripts/pack-npm.sh ."
 
     assert "newer than 2.2" in folder.run(f"! {pack} 2.2 packed 2>&1")
     assert not list(folder.path.glob("packed/*"))
     folder.run(f"{pack} 2.99 packed && tar xzf packed/*.tgz")
     packed = folder.path / "package/bindings-node/addons" / addon.name
     assert packed.read_bytes() == addon.read_bytes()
+    assert os.access(folder.path / "package/bindings-node/commands" / command.name, os.X_OK)
     assert (folder.path / "package/bindings-node/dist/index.js").exists()
 
 

@@ -1,7 +1,18 @@
-/** The file name of this platform's addon. A package may carry those of several platforms side by side. */
+// A package may carry the files of several platforms side by side.
+
+/** The file name of this platform's addon. */
 export function addonName(): string {
+  return `watchlock.${platformName()}.node`;
+}
+
+/** The file name of this platform's `watchlock` command. */
+export function commandName(): string {
+  return `watchlock.${platformName()}${process.platform === "win32" ? ".exe" : ""}`;
+}
+
+function platformName(): string {
   const { platform, arch } = process;
-  return `watchlock.${platform}-${arch}${platform === "linux" ? `-${linuxLibrary()}` : ""}.node`;
+  return `${platform}-${arch}${platform === "linux" ? `-${linuxLibrary()}` : ""}`;
 }
 
 function linuxLibrary(): "gnu" | "musl" {

@@ -11,8 +11,6 @@ VERSION: str
 MAX_RESULT_BYTES: int
 MAX_QUEUED_EVENTS: int
 
-def run_command(arguments: Sequence[str]) -> int: ...
-
 @final
 class Spec:
     @property
