@@ -3,7 +3,7 @@
 import { duration, flag, text } from "./arguments";
 import type { ClientState } from "./client-state";
 import { checked } from "./driver";
-import type { Engine } from "./native/addon";
+import type { NativeClient } from "./native/addon";
 
 /** A loss may reach any client of the server, whichever of them caused it. */
 const clients = new Set<WeakRef<ClientState>>();
@@ -14,11 +14,11 @@ const collected = new FinalizationRegistry<WeakRef<ClientState>>((client) => cli
  * throws `InvalidArgument`.
  */
 export class Testing {
-  readonly #engine: Engine;
+  readonly #native: NativeClient;
 
   /** @internal */
-  constructor(client: ClientState<Engine>) {
-    this.#engine = client.driver;
+  constructor(client: ClientState<NativeClient>) {
+    this.#native = client.driver;
     const reference = new WeakRef(client);
     clients.add(reference);
     collected.register(client, reference);
@@ -29,12 +29,12 @@ export class Testing {
    * Throws `InvalidArgument` if it is held already.
    */
   hold(name: string): void {
-    checked(() => this.#engine.hold(text("name", name)));
+    checked(() => this.#native.hold(text("name", name)));
   }
 
   /** Ends what `hold` began, and lets waiters in. A name that `hold` does not have is left as it is. */
   release(name: string): void {
-    checked(() => this.#engine.release(text("name", name)));
+    checked(() => this.#native.release(text("name", name)));
   }
 
   /**
@@ -42,19 +42,19 @@ export class Testing {
    * the watchdog renews what it holds. The signals of lost holds have aborted when this returns.
    */
   advance(milliseconds: number): void {
-    checked(() => this.#engine.advance(duration("duration", milliseconds)));
+    checked(() => this.#native.advance(duration("duration", milliseconds)));
     signalLosses();
   }
 
   /** Takes a name or a running `once` key from its holders, whose signals have aborted when this returns. */
   lose(name: string): void {
-    checked(() => this.#engine.lose(text("name", name)));
+    checked(() => this.#native.lose(text("name", name)));
     signalLosses();
   }
 
   /** Begins or ends an outage, in which every request is refused and leases run on. */
   setOutage(isDown: boolean): void {
-    checked(() => this.#engine.setOutage(flag("isDown", isDown)));
+    checked(() => this.#native.setOutage(flag("isDown", isDown)));
   }
 }
 

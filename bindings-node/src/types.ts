@@ -110,19 +110,19 @@ export type GiveUpReason =
   | "invalid_argument";
 
 /** Whose hold or wait an event is about. `label` is there if the caller gave one. */
-interface Caller {
+interface Subject {
   name: string;
   label?: string;
 }
 
 /** Something that happened, for logs and metrics. Durations are milliseconds, and `time` is as `Date.now()`. */
 export type LockEvent = { time: number } & (
-  | ({ type: "acquired"; token: number; waited: number } & Caller)
-  | ({ type: "gave_up"; waited: number; reason: GiveUpReason } & Caller)
-  | ({ type: "released"; token: number; held: number } & Caller)
-  | ({ type: "lost"; token: number; reason: LossReason } & Caller)
-  | ({ type: "renewal_failed"; token: number; cause: string } & Caller)
-  | ({ type: "unstored"; token: number; cause: string } & Caller)
+  | ({ type: "acquired"; token: number; waited: number } & Subject)
+  | ({ type: "gave_up"; waited: number; reason: GiveUpReason } & Subject)
+  | ({ type: "released"; token: number; held: number } & Subject)
+  | ({ type: "lost"; token: number; reason: LossReason } & Subject)
+  | ({ type: "renewal_failed"; token: number; cause: string } & Subject)
+  | ({ type: "unstored"; token: number; cause: string } & Subject)
   | { type: "reconnected" }
 );
 

@@ -12,12 +12,12 @@ mod calling;
 mod command;
 mod guarded;
 mod hold_state;
-mod host;
+mod loop_port;
 mod idempotency;
 mod inbox;
 mod options;
 mod pairing;
-mod port;
+mod client;
 mod records;
 mod settings;
 mod suggestion;
@@ -32,11 +32,11 @@ mod _native {
         command::PyCommand,
         guarded::Guarded,
         hold_state::HoldState,
-        host::{Closer, Host},
+        client::{Closer, NativeClient},
         idempotency::Rules,
         inbox::Inbox,
         pairing::{PairedExit, pair_with_exit},
-        port::{Notice, Port},
+        loop_port::{LoopPort, Notice},
         settings::{Settings, Spec},
         waker::Waker,
     };

@@ -20,7 +20,7 @@ use watchlock_runtime::{Credentials, DEFAULT_CREDENTIALS_REFRESH, Host, Message,
 
 /// One client. Calls and results are JSON, as `watchlock-js-bridge` defines them.
 #[napi]
-pub struct Engine {
+pub struct NativeClient {
     host: Host,
     port: Rc<RefCell<Port>>,
     wake: Arc<Mutex<Option<Wake>>>,
@@ -29,7 +29,7 @@ pub struct Engine {
 type Wake = Box<dyn Fn() + Send>;
 
 #[napi]
-impl Engine {
+impl NativeClient {
     /// `wake` is called on the event loop when there is something to collect, and does not keep that alive.
     #[napi(constructor, catch_unwind)]
     pub fn new(
@@ -52,9 +52,9 @@ impl Engine {
         let call_wake = move || own_wake.lock().iter().for_each(|wake| wake());
         let port = Rc::new(RefCell::new(Port::new(host.clone(), watches_sockets, call_wake)));
         exit::register(&env, &port)?;
-        let engine = Self { host, port, wake };
-        engine.report_holds(false);
-        Ok(engine)
+        let client = Self { host, port, wake };
+        client.report_holds(false);
+        Ok(client)
     }
 
     /// Checks a spec, and sorts its names if it has several.

@@ -7,7 +7,7 @@ import type { RulesClass } from "../http/rules";
 import { messageOf } from "../runtime";
 import { addonName } from "./platform";
 
-export interface Engine extends Driver {
+export interface NativeClient extends Driver {
   provideCredentials(username: string | undefined, password: string): void;
   failCredentials(cause: string): void;
   stopWaking(): void;
@@ -23,13 +23,13 @@ export interface Engine extends Driver {
 }
 
 interface Addon {
-  Engine: new (
+  NativeClient: new (
     url: string,
     settings: string,
     hasCredentials: boolean,
     watchesSockets: boolean,
     wake: () => void,
-  ) => Engine;
+  ) => NativeClient;
   Rules: RulesClass;
   closeAll(): void;
 }

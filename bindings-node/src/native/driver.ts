@@ -1,7 +1,7 @@
-// The addon's engine is the driver, once it has the two methods that need JavaScript.
+// The addon's client is the driver, once it has the two methods that need JavaScript.
 
 import { loadAddon } from "./addon";
-import type { Engine } from "./addon";
+import type { NativeClient } from "./addon";
 import { CAN_WATCH_SOCKETS, Sockets } from "./sockets";
 
 export function openDriver(
@@ -9,36 +9,36 @@ export function openDriver(
   settings: object,
   credentials: (() => unknown) | undefined,
   wake: () => void,
-): Engine {
-  const { Engine } = loadAddon();
-  const engine = new Engine(url, JSON.stringify(settings), !!credentials, CAN_WATCH_SOCKETS, wake);
-  const sockets = new Sockets(engine, wake);
+): NativeClient {
+  const { NativeClient } = loadAddon();
+  const client = new NativeClient(url, JSON.stringify(settings), !!credentials, CAN_WATCH_SOCKETS, wake);
+  const sockets = new Sockets(client, wake);
   let [asked, answered] = [0, 0];
 
-  engine.flush = () => sockets.flush();
-  engine.refreshCredentials = () => {
+  client.flush = () => sockets.flush();
+  client.refreshCredentials = () => {
     const turn = ++asked;
     new Promise((resolve) => resolve(credentials?.())).then(
       (given) => {
         // A slow answer must not replace a newer one.
         if (turn < answered) return;
         answered = turn;
-        provide(engine, given);
+        provide(client, given);
       },
       // Its message could quote the secret, as that of JSON.parse does.
-      (error: unknown) => engine.failCredentials(`it threw ${kindOf(error)}`),
+      (error: unknown) => client.failCredentials(`it threw ${kindOf(error)}`),
     );
   };
-  return engine;
+  return client;
 }
 
-function provide(engine: Engine, credentials: unknown): void {
+function provide(client: NativeClient, credentials: unknown): void {
   const given: unknown = typeof credentials === "string" ? { password: credentials } : Object(credentials);
   const { username, password } = given as Record<string, unknown>;
   if (typeof password === "string" && (username === undefined || typeof username === "string")) {
-    engine.provideCredentials(username, password);
+    client.provideCredentials(username, password);
   } else {
-    engine.failCredentials("it must give a string or { username, password }");
+    client.failCredentials("it must give a string or { username, password }");
   }
 }
 

@@ -1,7 +1,7 @@
 // Opens and uses the transport's connections as the router orders, and tells it what they say.
 
 import { messageOf } from "../runtime";
-import type { Engine } from "./glue";
+import type { WasmClient } from "./glue";
 import type { Address, Connection, Transport } from "./transport";
 
 interface Entry {
@@ -14,14 +14,14 @@ interface Entry {
 export class Connections {
   readonly #entries = new Map<number, Entry>();
   readonly #transport: Transport;
-  readonly #engine: () => Engine;
+  readonly #client: () => WasmClient;
   #seed: Address | undefined;
   #seedsTried = 0;
 
-  /** `engine` is called for each use, after which the engine may have new orders. */
-  constructor(transport: Transport, engine: () => Engine) {
+  /** `client` is called for each use, after which the client may have new orders. */
+  constructor(transport: Transport, client: () => WasmClient) {
     this.#transport = transport;
-    this.#engine = engine;
+    this.#client = client;
   }
 
   async connect(id: number, given: Address, isSentinel: boolean): Promise<void> {
@@ -36,7 +36,7 @@ export class Connections {
         onClose: () => this.#fail(id, "the connection was closed"),
       });
       if (!(entry.connection as unknown)) throw new Error("the transport's connect gave undefined");
-      if (this.#entries.has(id)) this.#engine().onConnected(id);
+      if (this.#entries.has(id)) this.#client().onConnected(id);
     } catch (error) {
       this.#fail(id, describe(error));
     }
@@ -74,16 +74,16 @@ export class Connections {
 
   #give(id: number, value: unknown): void {
     if (!this.#entries.has(id)) return;
-    const engine = this.#engine();
-    push(engine, value);
-    engine.onValue(id);
+    const client = this.#client();
+    push(client, value);
+    client.onValue(id);
   }
 
   #fail(id: number, cause: string): void {
     const entry = this.#entries.get(id);
     if (!entry) return;
     this.close(id);
-    this.#engine().onClosed(id, cause, entry.connection !== undefined);
+    this.#client().onClosed(id, cause, entry.connection !== undefined);
   }
 }
 
@@ -98,15 +98,15 @@ async function run(connection: Connection, command: string[]): Promise<unknown> 
   return verb?.endsWith("SUBSCRIBE") ? new Error("ERR unknown command") : connection.send(command);
 }
 
-function push(engine: Engine, value: unknown): void {
-  if (typeof value === "string") return engine.pushText(value);
-  if (typeof value === "number" || typeof value === "bigint") return engine.pushInteger(Number(value));
-  if (value instanceof Error) return engine.pushError(value.message);
-  if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return engine.pushNil();
+function push(client: WasmClient, value: unknown): void {
+  if (typeof value === "string") return client.pushText(value);
+  if (typeof value === "number" || typeof value === "bigint") return client.pushInteger(Number(value));
+  if (value instanceof Error) return client.pushError(value.message);
+  if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return client.pushNil();
   // Under RESP3 a library may give a map where RESP2 has a list of names and values.
   const items: unknown[] = Array.isArray(value) ? value : Object.entries(value).flat();
-  for (const item of items) push(engine, item);
-  engine.pushList(items.length);
+  for (const item of items) push(client, item);
+  client.pushList(items.length);
 }
 
 function describe(error: unknown): string {

@@ -7,7 +7,7 @@ import { InvalidArgument } from "../errors";
 import { timers } from "../runtime";
 import { clock } from "./clock";
 import { Connections } from "./connections";
-import { Engine, Seeds, initSync } from "./glue";
+import { WasmClient, Seeds, initSync } from "./glue";
 import type { Transport } from "./transport";
 
 /** Timers stand still during a suspend, so the clock that does not is read at least this often. */
@@ -20,7 +20,7 @@ type Order =
   | { type: "wake_at"; at: number };
 
 export class WasmDriver implements Driver {
-  readonly #engine: Engine;
+  readonly #client: WasmClient;
   readonly #wake: () => void;
   readonly #connections: Connections;
   #alarm: NodeJS.Timeout | undefined;
@@ -34,13 +34,13 @@ export class WasmDriver implements Driver {
     if (transport.sentinels?.addresses.length === 0)
       throw new InvalidArgument("the list of Sentinels is empty");
     for (const { host, port } of transport.sentinels?.addresses ?? []) seeds.add(host, port);
-    this.#engine = new Engine(JSON.stringify(settings), ...identity, seeds, clock);
+    this.#client = new WasmClient(JSON.stringify(settings), ...identity, seeds, clock);
     this.#wake = wake;
     this.#connections = new Connections(transport, () => this.#use());
   }
 
   names(spec: string): string | undefined {
-    return this.#engine.names(spec);
+    return this.#client.names(spec);
   }
 
   start(call: string): number {
@@ -64,11 +64,11 @@ export class WasmDriver implements Driver {
   }
 
   stats(): string {
-    return this.#engine.stats();
+    return this.#client.stats();
   }
 
   reportHolds(enabled: boolean): void {
-    this.#engine.reportHolds(enabled);
+    this.#client.reportHolds(enabled);
   }
 
   /** For a client that nobody refers to any more. Its holds are left alone. */
@@ -77,24 +77,24 @@ export class WasmDriver implements Driver {
     this.#use();
   }
 
-  /** The engine, for a call after which it may have orders or messages. */
-  #use(): Engine {
+  /** The client, for a call after which it may have orders or messages. */
+  #use(): WasmClient {
     if (!this.#isPumping) queueMicrotask(() => this.#pump());
     this.#isPumping = true;
-    return this.#engine;
+    return this.#client;
   }
 
   #pump(): void {
-    const engine = this.#engine;
-    if (this.#isDropped && engine.isUnused()) {
+    const client = this.#client;
+    if (this.#isDropped && client.isUnused()) {
       this.#isDropped = false;
       // Nothing is held, so the grace only serves results that are still being stored.
-      engine.start('{"closeWithin":1e300}');
+      client.start('{"closeWithin":1e300}');
     }
     this.#isPumping = false;
-    for (const order of JSON.parse(engine.orders()) as Order[]) this.#carryOut(order);
-    if (engine.isClosed()) timers.clearTimeout(this.#alarm);
-    if (engine.hasMessages()) this.#wake();
+    for (const order of JSON.parse(client.orders()) as Order[]) this.#carryOut(order);
+    if (client.isClosed()) timers.clearTimeout(this.#alarm);
+    if (client.hasMessages()) this.#wake();
   }
 
   #carryOut(order: Order): void {

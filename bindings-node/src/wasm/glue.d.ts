@@ -5,7 +5,7 @@ export class Seeds {
   add(host: string, port: number): void;
 }
 
-export class Engine {
+export class WasmClient {
   constructor(
     settings: string,
     uuid: string,

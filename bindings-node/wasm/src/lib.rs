@@ -1,24 +1,24 @@
 //! The WebAssembly module: the engine and the router, with JavaScript to move their commands. `src/wasm/glue.d.ts` declares the same.
 //!
-//! After any call the host takes the [`orders`](Engine::orders), and collects if there are messages.
+//! After any call the host takes the [`orders`](WasmClient::orders), and collects if there are messages.
 //! A refused argument is thrown as a string.
 
 mod driver;
 
 use wasm_bindgen::prelude::wasm_bindgen;
 use watchlock_core::router::{Address, ConnectionId, Discovery, Login, Router, Servers, Value};
-use watchlock_core::{ClientOptions, Error, Failure, Id, Identity};
+use watchlock_core::{ClientOptions, Engine, Error, Failure, Id, Identity};
 use watchlock_js_bridge::{self as bridge, Output};
 
 use self::driver::{Clock, Message, Outbox};
 
 /// One client. Calls and results are JSON, as `watchlock-js-bridge` defines them.
 #[wasm_bindgen]
-pub struct Engine(watchlock_core::Engine<Router<Outbox>>, Vec<Value>);
+pub struct WasmClient(Engine<Router<Outbox>>, Vec<Value>);
 
 /// For the API.
 #[wasm_bindgen]
-impl Engine {
+impl WasmClient {
     /// Checks the settings.
     #[wasm_bindgen(constructor)]
     pub fn new(
@@ -28,10 +28,10 @@ impl Engine {
         pid: u32,
         servers: Seeds,
         clock: Clock,
-    ) -> Result<Engine, String> {
+    ) -> Result<WasmClient, String> {
         let config = bridge::client_options(settings).and_then(ClientOptions::check).map_err(refusal)?;
         let router = Router::new(Outbox::new(clock), &config, servers.0);
-        Ok(Self(watchlock_core::Engine::new(router, config, Identity { uuid, host, pid }), Vec::new()))
+        Ok(Self(Engine::new(router, config, Identity { uuid, host, pid }), Vec::new()))
     }
 
     /// Checks a spec, and sorts its names if it has several.
@@ -103,7 +103,7 @@ impl Engine {
 
 /// For the connections. A reply is built on a stack, a list after its items, and then given to `on_value`.
 #[wasm_bindgen]
-impl Engine {
+impl WasmClient {
     /// Takes what the router wants done.
     pub fn orders(&mut self) -> String {
         self.0.dispatch(None);

@@ -84,7 +84,7 @@ class BaseClient(Generic[LockT]):
 
     def stats(self) -> Stats:
         """The client's counters in this process."""
-        return self._state().host.stats()
+        return self._state().native.stats()
 
     @property
     def testing(self) -> Testing:
@@ -121,7 +121,7 @@ class BaseClient(Generic[LockT]):
             pass
         state = ClientState(self._settings, self._options, self._telemetry)
         if self._is_closed and self._states:
-            state.host.closer().close_now()
+            state.native.closer().close_now()
         return self._states.setdefault(os.getpid(), state)
 
     def _once(

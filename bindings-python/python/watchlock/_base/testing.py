@@ -13,7 +13,7 @@ class Testing:
     __test__ = False
 
     def __init__(self, state: ClientState) -> None:
-        state.host.check_testing()
+        state.native.check_testing()
         self._state = state
 
     def hold(self, name: str) -> None:
@@ -21,11 +21,11 @@ class Testing:
 
         That lasts until `release`. A name that is held already raises `InvalidArgument`.
         """
-        self._state.host.hold(name)
+        self._state.native.hold(name)
 
     def release(self, name: str) -> None:
         """Ends what `hold` began, and lets waiters in. Any other name is left as it is."""
-        self._state.host.release(name)
+        self._state.native.release(name)
 
     def advance(self, duration: Duration) -> None:
         """Moves time ahead, by up to 366 days, without sleeping.
@@ -33,7 +33,7 @@ class Testing:
         Leases, waits and `keep` end, and the watchdog renews what it holds. The `lost` event of a
         hold that was lost is set when this returns.
         """
-        self._state.host.advance(duration)
+        self._state.native.advance(duration)
         self._state.process.flush()
 
     def lose(self, name: str) -> None:
@@ -41,9 +41,9 @@ class Testing:
 
         Their `lost` events are set when this returns.
         """
-        self._state.host.lose(name)
+        self._state.native.lose(name)
         self._state.process.flush()
 
     def set_outage(self, is_down: bool) -> None:
         """Begins or ends an outage, in which every request is refused and leases run on."""
-        self._state.host.set_outage(is_down)
+        self._state.native.set_outage(is_down)

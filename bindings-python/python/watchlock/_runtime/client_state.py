@@ -8,15 +8,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._native import MAX_QUEUED_EVENTS, Command, Host, Settings
+from .._native import MAX_QUEUED_EVENTS, Command, NativeClient, Settings
 from .._records import Event
 from .._values.options import ClientOptions
 from . import gevent as _gevent
-from .loop import LoopPort, call_on
+from .loop import LoopCalls, call_on
 from .process import current_process
 from .telemetry import Telemetry
 
-_Ports = weakref.WeakValueDictionary[int, LoopPort]
+_Ports = weakref.WeakValueDictionary[int, LoopCalls]
 
 
 class ClientState:
@@ -30,8 +30,8 @@ class ClientState:
         self._credentials_worker = process.workers("credentials", capacity=1)
         self._main_thread = threading.main_thread().ident
         self.has_hook = self._hook is not None
-        self.host = Host(settings, process.inbox, process.observe(self), self.has_hook)
-        process.close_at_exit(self.host.closer())
+        self.native = NativeClient(settings, process.inbox, process.observe(self), self.has_hook)
+        process.close_at_exit(self.native.closer())
         # By the id of their loop, which owns them: closing a loop frees its port.
         self._ports: _Ports = weakref.WeakValueDictionary()
         weakref.finalize(self, _close_ports, self._ports, os.getpid()).atexit = False
@@ -39,16 +39,16 @@ class ClientState:
     def run(self, command: Command) -> Any:
         """Makes a call, blocking only the current thread or greenlet."""
         if "gevent.monkey" not in sys.modules or not _gevent.is_in_use():
-            return self.host.run(command, threading.get_ident() == self._main_thread)
+            return self.native.run(command, threading.get_ident() == self._main_thread)
         hub = _gevent.current_hub()
         port = self._ports.get(id(hub)) or self._add_port(id(hub), _gevent.HubLoop(hub))
         return _gevent.finish(port.run(command))
 
-    def port(self, loop: object) -> LoopPort:
+    def port(self, loop: object) -> LoopCalls:
         return self._ports.get(id(loop)) or self._add_port(id(loop), loop)
 
-    def _add_port(self, key: int, loop: object) -> LoopPort:
-        self._ports[key] = port = LoopPort(self.host, loop)
+    def _add_port(self, key: int, loop: object) -> LoopCalls:
+        self._ports[key] = port = LoopCalls(self.native, loop)
         return port
 
     def flush_hook(self) -> None:
@@ -68,15 +68,15 @@ class ClientState:
         try:
             match fetch():
                 case str(password):
-                    self.host.provide_credentials(None, password)
+                    self.native.provide_credentials(None, password)
                 case (str(username), str(password)):
-                    self.host.provide_credentials(username, password)
+                    self.native.provide_credentials(username, password)
                 case other:
                     wanted = "a password or (username, password)"
-                    self.host.fail_credentials(f"it returned {type(other)}, not {wanted}")
+                    self.native.fail_credentials(f"it returned {type(other)}, not {wanted}")
         except Exception as error:
             # Its message could quote the secret, as that of `int` or of a `KeyError` does.
-            self.host.fail_credentials(f"it raised {type(error).__name__}")
+            self.native.fail_credentials(f"it raised {type(error).__name__}")
 
 
 def _close_ports(ports: _Ports, pid: int) -> None:

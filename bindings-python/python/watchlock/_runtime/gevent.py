@@ -1,4 +1,4 @@
-"""Cooperative waiting: a gevent hub, presented as the event loop that a `LoopPort` needs.
+"""Cooperative waiting: a gevent hub, presented as the event loop that a `LoopCalls` needs.
 
 gevent is imported only once it has patched the process.
 """
@@ -39,7 +39,7 @@ def wait_in_background(descriptor: int) -> None:
 
 
 def finish(steps: Steps[Any]) -> Any:
-    """Runs a `LoopPort`'s wait as a task would, blocking only the current greenlet."""
+    """Runs a `LoopCalls`'s wait as a task would, blocking only the current greenlet."""
     from gevent.event import Event
 
     woken = Event()

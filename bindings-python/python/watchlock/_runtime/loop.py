@@ -9,7 +9,7 @@ from typing import Any
 
 from .._base.steps import Operation, Steps
 from .._errors import Closed
-from .._native import CallFuture, Command, Host, Notice, Port
+from .._native import CallFuture, Command, NativeClient, Notice, LoopPort
 
 
 def call_on(loop: Any, callback: Callable[..., object], *args: object) -> bool:
@@ -20,21 +20,21 @@ def call_on(loop: Any, callback: Callable[..., object], *args: object) -> bool:
     return False
 
 
-class LoopPort:
+class LoopCalls:
     """One client's calls on an asyncio loop or a `HubLoop`. It lives as long as its readers."""
 
-    def __init__(self, host: Host, loop: Any) -> None:
+    def __init__(self, native: NativeClient, loop: Any) -> None:
         self.loop = loop
         self._calls: dict[int | None, CallFuture] = {}
         self._is_flush_due = self._is_closed = False
         self._waker_descriptor: int | None = None
         self._socket_descriptors: list[int] = []
         try:
-            self._port = Port(host, watches_sockets=True)
+            self._port = LoopPort(native, watches_sockets=True)
             self._waker_descriptor = self._watch(self._port.waker.fileno(), None)
         except NotImplementedError:
             # Windows, or any other loop that cannot watch a descriptor.
-            self._port = Port(host, watches_sockets=False)
+            self._port = LoopPort(native, watches_sockets=False)
             arguments = (self._port.waker,)
             threading.Thread(None, self._relay, "watchlock-relay", arguments, daemon=True).start()
 

@@ -9,61 +9,61 @@ use watchlock_runtime::core::router::ConnectionId;
 use watchlock_runtime::core::{self, Id};
 
 use crate::command::PyCommand;
-use crate::host::{Caller, Host};
+use crate::client::{NativeClient, WakingPort};
 use crate::values;
 use crate::waker::Waker;
 
 #[pyclass(module = "watchlock._native")]
-pub struct Port {
-    host: Py<Host>,
-    caller: Caller,
+pub struct LoopPort {
+    client: Py<NativeClient>,
+    waking: WakingPort,
     /// These stay open until the loop has stopped watching them.
     watched: Vec<(ConnectionId, Arc<TcpStream>)>,
     watched_generation: u64,
 }
 
 #[pymethods]
-impl Port {
+impl LoopPort {
     #[new]
-    fn new(host: Py<Host>, watches_sockets: bool) -> Self {
-        let caller = Caller::new(host.get(), watches_sockets);
-        Self { host, caller, watched: Vec::new(), watched_generation: 0 }
+    fn new(client: Py<NativeClient>, watches_sockets: bool) -> Self {
+        let waking = WakingPort::new(client.get(), watches_sockets);
+        Self { client, waking, watched: Vec::new(), watched_generation: 0 }
     }
 
     #[getter]
     fn waker(&self) -> Waker {
-        self.caller.waker.clone()
+        self.waking.waker.clone()
     }
 
     /// Whether `flush` or `rewatch` has work to do.
     #[getter]
     fn needs_flush(&self) -> bool {
-        self.caller.port.has_unsent() || self.has_new_sockets()
+        self.waking.port.has_unsent() || self.has_new_sockets()
     }
 
     #[getter]
     fn has_new_sockets(&self) -> bool {
-        self.caller.port.generation() != self.watched_generation
+        self.waking.port.generation() != self.watched_generation
     }
 
     /// Gives the call's id, or `None` if there is nothing to wait for.
     fn start(&mut self, command: &PyCommand) -> PyResult<Option<u64>> {
         let call = command
-            .begin(&mut self.caller.port, &self.host.get().inbox, |port, command| port.start(command))?;
+            .begin(&mut self.waking.port, &self.client.get().inbox, |port, command| port.start(command))?;
         Ok(call.map(|call| call.0))
     }
 
     /// Sends what is waiting.
     fn flush(&mut self) -> PyResult<()> {
         self.refuse_if_inherited()?;
-        self.caller.port.flush();
+        self.waking.port.flush();
         Ok(())
     }
 
     /// Lets go of the descriptors that it gave last time, and gives those to watch now, each with its connection.
     fn rewatch(&mut self) -> Vec<(i32, u64)> {
-        self.watched_generation = self.caller.port.generation();
-        self.watched = self.caller.port.sockets().to_vec();
+        self.watched_generation = self.waking.port.generation();
+        self.watched = self.waking.port.sockets().to_vec();
         #[cfg(unix)]
         return self
             .watched
@@ -78,12 +78,12 @@ impl Port {
     fn take(&mut self, py: Python<'_>, readable: Option<u64>) -> PyResult<Vec<(u64, Notice)>> {
         self.refuse_if_inherited()?;
         if let Some(id) = readable {
-            self.caller.port.read(ConnectionId(id));
+            self.waking.port.read(ConnectionId(id));
         }
-        self.caller.waker.reset();
-        let ended = self.caller.port.take().into_iter().filter_map(|message| match message {
+        self.waking.waker.reset();
+        let ended = self.waking.port.take().into_iter().filter_map(|message| match message {
             Message::Notice(notice @ core::Notice::Finished(Id(id), _)) => {
-                Some((id, Notice { host: self.host.clone_ref(py), notice: Some(notice) }))
+                Some((id, Notice { client: self.client.clone_ref(py), notice: Some(notice) }))
             }
             _ => None,
         });
@@ -91,17 +91,17 @@ impl Port {
     }
 }
 
-impl Port {
+impl LoopPort {
     /// A gevent hub lives on in a forked child, where it must not take the parent's bytes.
     fn refuse_if_inherited(&self) -> PyResult<()> {
-        if self.host.get().inner.is_inherited() { Err(values::forked()) } else { Ok(()) }
+        if self.client.get().host.is_inherited() { Err(values::forked()) } else { Ok(()) }
     }
 }
 
 /// The end of a call, on its way to the task that made it.
 #[pyclass(module = "watchlock._native")]
 pub struct Notice {
-    host: Py<Host>,
+    client: Py<NativeClient>,
     notice: Option<core::Notice>,
 }
 
@@ -109,7 +109,7 @@ pub struct Notice {
 impl Notice {
     /// Begins the hold, if this is one. False means that it ran out on the way, and the call goes on.
     fn accept(&mut self) -> PyResult<bool> {
-        let host = &self.host.get().inner;
+        let host = &self.client.get().host;
         if host.is_inherited() {
             return Err(values::forked());
         }

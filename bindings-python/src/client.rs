@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use watchlock_runtime::core::{Error, Notice, Outcome};
-use watchlock_runtime::{Credentials, Message, Mutex, Port, Testing};
+use watchlock_runtime::{Credentials, Host, Message, Mutex, Port, Testing};
 
 use crate::command::PyCommand;
 use crate::inbox::{Inbox, Observer};
@@ -14,13 +14,13 @@ use crate::settings::Settings;
 use crate::waker::{WakeQueue, Waker};
 use crate::{options, records, values};
 
-const MAX_IDLE_CALLERS: usize = 64;
+const MAX_IDLE_PORTS: usize = 64;
 /// A signal that another thread took, or that came just before the wait, wakes nobody.
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
 
 #[pyclass(frozen, module = "watchlock._native")]
-pub struct Host {
-    pub inner: watchlock_runtime::Host,
+pub struct NativeClient {
+    pub host: Host,
     pub inbox: Inbox,
     idle: Mutex<Pool>,
     queue: WakeQueue,
@@ -30,43 +30,43 @@ pub struct Host {
 #[derive(Default)]
 struct Pool {
     /// Always kept, and the client limits their number.
-    with_sockets: Vec<Caller>,
-    without: Vec<Caller>,
+    with_sockets: Vec<WakingPort>,
+    without: Vec<WakingPort>,
 }
 
 impl Pool {
-    fn take(&mut self) -> Option<Caller> {
+    fn take(&mut self) -> Option<WakingPort> {
         self.with_sockets.pop().or_else(|| self.without.pop())
     }
 
-    fn put(&mut self, caller: Caller) {
-        if !caller.port.sockets().is_empty() {
-            self.with_sockets.push(caller);
-        } else if self.without.len() < MAX_IDLE_CALLERS {
-            self.without.push(caller);
+    fn put(&mut self, waking: WakingPort) {
+        if !waking.port.sockets().is_empty() {
+            self.with_sockets.push(waking);
+        } else if self.without.len() < MAX_IDLE_PORTS {
+            self.without.push(waking);
         }
     }
 }
 
 /// A port, and the waker that it wakes.
-pub struct Caller {
+pub struct WakingPort {
     pub port: Port,
     pub waker: Waker,
 }
 
-impl Caller {
-    pub fn new(host: &Host, watches_sockets: bool) -> Self {
+impl WakingPort {
+    pub fn new(client: &NativeClient, watches_sockets: bool) -> Self {
         let waker = Waker::default();
         let own_waker = waker.clone();
         let watches_sockets = watches_sockets && cfg!(unix);
-        Self { port: Port::new(host.inner.clone(), watches_sockets, move || own_waker.wake()), waker }
+        Self { port: Port::new(client.host.clone(), watches_sockets, move || own_waker.wake()), waker }
     }
 
     /// Makes a call and waits for it. The outer error is a signal handler's.
     fn run(
         &mut self,
         py: Python<'_>,
-        host: &Host,
+        client: &NativeClient,
         command: &PyCommand,
         is_main_thread: bool,
     ) -> PyResult<Result<Outcome, Error>> {
@@ -75,20 +75,20 @@ impl Caller {
             if is_main_thread || port.awaits_replies() {
                 let timeout = if is_main_thread { SIGNAL_CHECK } else { Duration::MAX };
                 self.waker.poll(port.sockets(), timeout).into_iter().for_each(|id| port.read(id));
-            } else if self.waker.sleep_in(&host.queue) {
-                host.inner.wake_watchdog();
+            } else if self.waker.sleep_in(&client.queue) {
+                client.host.wake_watchdog();
             }
         };
         // A thread that waited for the engine with the GIL would hold up all the others.
         let start = |port: &mut Port, command| {
             py.detach(|| {
                 // The threads that are about to run may have requests too, which can then share a write.
-                let call = port.start_or_put_off(command, || host.queue.put_off());
+                let call = port.start_or_put_off(command, || client.queue.put_off());
                 sleep(port);
                 call
             })
         };
-        let Some(call) = command.begin(&mut self.port, &host.inbox, start)? else {
+        let Some(call) = command.begin(&mut self.port, &client.inbox, start)? else {
             return Ok(Ok(Outcome::Done));
         };
         loop {
@@ -112,50 +112,50 @@ impl Caller {
     }
 }
 
-impl Host {
+impl NativeClient {
     fn testing(&self) -> PyResult<Testing> {
-        self.inner.testing().map_err(values::exception)
+        self.host.testing().map_err(values::exception)
     }
 }
 
 #[pymethods]
-impl Host {
+impl NativeClient {
     /// The client's messages go to `inbox` under `key`; with `reports_holds`, also each acquire and release.
     #[new]
     fn new(settings: &Settings, inbox: &Inbox, key: u64, reports_holds: bool) -> PyResult<Self> {
-        let inner = settings.host()?;
-        inner.observe(Arc::new(Observer { inbox: inbox.clone(), client: key }), reports_holds);
-        Ok(Self { inner, inbox: inbox.clone(), idle: Mutex::default(), queue: WakeQueue::default() })
+        let host = settings.host()?;
+        host.observe(Arc::new(Observer { inbox: inbox.clone(), client: key }), reports_holds);
+        Ok(Self { host, inbox: inbox.clone(), idle: Mutex::default(), queue: WakeQueue::default() })
     }
 
     /// Makes a call and waits for it without the GIL.
     fn run<'py>(&self, py: Python<'py>, command: &PyCommand, is_main_thread: bool) -> Value<'py> {
         let idle = self.idle.lock().take();
-        let mut caller = idle.unwrap_or_else(|| {
+        let mut waking = idle.unwrap_or_else(|| {
             // Its thread sets up process-wide state as it starts. With the GIL held, no fork can cut that short.
-            self.inner.wake_watchdog();
-            Caller::new(self, true)
+            self.host.wake_watchdog();
+            WakingPort::new(self, true)
         });
         // An interruption drops the port, which hands its unanswered requests to the watchdog.
-        let result = caller.run(py, self, command, is_main_thread)?;
-        self.idle.lock().put(caller);
+        let result = waking.run(py, self, command, is_main_thread)?;
+        self.idle.lock().put(waking);
         values::outcome(py, result)
     }
 
     fn stats<'py>(&self, py: Python<'py>) -> Value<'py> {
-        records::stats(py, self.inner.stats())
+        records::stats(py, self.host.stats())
     }
 
     fn provide_credentials(&self, username: Option<String>, password: String) {
-        self.inner.provide_credentials(Ok(Credentials { username, password }));
+        self.host.provide_credentials(Ok(Credentials { username, password }));
     }
 
     fn fail_credentials(&self, cause: String) {
-        self.inner.provide_credentials(Err(cause));
+        self.host.provide_credentials(Err(cause));
     }
 
     fn closer(&self) -> Closer {
-        Closer(self.inner.closer())
+        Closer(self.host.closer())
     }
 
     fn check_testing(&self) -> PyResult<()> {
