@@ -1,8 +1,8 @@
 // Checks of type, for callers without a compiler. The core checks the bounds.
 
+import { applyRule } from "./core-rules";
 import { InvalidArgument } from "./errors";
 import { inspect } from "./runtime";
-import { suggestion } from "./suggestion";
 
 /** Checks one value, and gives it in the form that the core reads. */
 export type Check<T> = (name: string, value: unknown) => T;
@@ -91,7 +91,8 @@ export function checkOptions<Checks extends Record<string, Check<unknown>>>(
   for (const [name, value] of Object.entries(options as object)) {
     const check = Object.hasOwn(checks, name) ? checks[name] : undefined;
     if (!check) {
-      throw new InvalidArgument(`unknown option ${inspect(name)}; ${suggestion(name, Object.keys(checks))}`);
+      const advice = applyRule("advice", name.toWellFormed(), Object.keys(checks));
+      throw new InvalidArgument(`unknown option ${inspect(name)}; ${advice}`);
     }
     if (value !== undefined) checked[name] = check(name, value);
   }

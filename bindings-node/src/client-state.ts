@@ -182,6 +182,7 @@ export class ClientState<D extends Driver = Driver> {
       attempt,
       hasEnded: false,
       hold: undefined,
+      names: undefined,
       loss: undefined,
       controller: undefined,
     };

@@ -48,7 +48,7 @@ export abstract class BaseClient implements AsyncDisposable {
     return new Lock(this.#state, { names: [name], ...checkOptions(options, LOCK_OPTIONS) });
   }
 
-  /** The read/write lock with this name. */
+  /** The read/write lock with this name. `options` go for both sides. */
   rwLock(name: string, options?: LockOptions): RwLock {
     return new RwLock(this.#state, text("name", name), checkOptions(options, LOCK_OPTIONS));
   }
@@ -84,9 +84,13 @@ export abstract class BaseClient implements AsyncDisposable {
     return new Election(this.#state, text("name", name), checkOptions(options, ELECTION_OPTIONS));
   }
 
-  /** The hold of this client's innermost `run` or `once` around the running code, if there is one. */
-  currentHold(): Hold | undefined {
-    return innermostHold(this.#state.serial) as Hold | undefined;
+  /**
+   * The hold of this client's innermost `run` or `once` around the running code, if there is one. Given a name or a
+   * `once` key, only the scopes that have it count.
+   */
+  currentHold(name?: string): Hold | undefined {
+    if (name !== undefined) text("name", name);
+    return innermostHold(this.#state.serial, name) as Hold | undefined;
   }
 
   /**

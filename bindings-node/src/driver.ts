@@ -1,13 +1,23 @@
 // What the API needs of a build. Strings are JSON, in the shapes that `bridge/` reads and writes.
 
-import { Busy, Closed, InvalidArgument, LockLost, Mismatch, OutcomeUnknown, Unavailable } from "./errors";
-import type { WatchlockError } from "./errors";
+import {
+  Busy,
+  Closed,
+  InvalidArgument,
+  LockLost,
+  Mismatch,
+  OutcomeUnknown,
+  Unavailable,
+  WatchlockError,
+} from "./errors";
 import type { LockEvent, LossReason } from "./types";
 
 /** The engine of one client. What `names` and `start` throw for a bad spec has to be `translated`. */
 export interface Driver {
   /** Checks a spec, and gives its names in token order unless it has just one. */
   names(spec: string): string | null | undefined;
+  /** The `Description` of a call, if it means anything for the spans. */
+  describe(call: string): string | null | undefined;
   /** Begins a call, and gives its id, which is also the id of the hold that it may yield. */
   start(call: string): number;
   /** Takes the `Message`s that have come. */
@@ -24,6 +34,11 @@ export interface Driver {
   stopWaking?(): void;
   refreshCredentials?(): void;
 }
+
+export type Description =
+  | { type: "acquire"; name: string; kind: string; label: string | null }
+  | { type: "reenter"; hold: number }
+  | { type: "end"; hold: number; aim: string };
 
 export type Failure =
   | { code: "LOCK_LOST"; message: string; reason: LossReason }
@@ -60,6 +75,11 @@ export function errorOf(failure: Failure): WatchlockError {
   if (failure.code === "LOCK_LOST") return new LockLost(failure.message, failure.reason);
   if (failure.code === "BUSY") return new Busy(failure.message, failure.busy);
   return new ERRORS[failure.code](failure.message);
+}
+
+/** An error as the core's rules take it. One that is not ours has ended the call. */
+export function codeOf(error: unknown): string {
+  return error instanceof WatchlockError ? error.code : "CANCELLED";
 }
 
 /** The addon refuses an argument with a code, and a WebAssembly module with a string. Both become `InvalidArgument`. */

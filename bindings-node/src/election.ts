@@ -1,5 +1,8 @@
 import { onAbort } from "./abort";
 import { abortSignal, callback, checkOptions } from "./arguments";
+import { applyRule } from "./core-rules";
+import type { Seen } from "./core-rules";
+import { codeOf } from "./driver";
 import { Closed, LockLost } from "./errors";
 import type { Hold } from "./hold";
 import { runScope } from "./lock";
@@ -39,10 +42,22 @@ export class Election {
     const { signal } = checkOptions(options, OPTIONS);
     for (;;) {
       const call = `{"enter":[${this.#spec},${currentScopes(this.#client.serial)}]}`;
-      const state = await this.#client.call<"held">(call, signal).catch(endIfClosed);
-      if (!state) return undefined;
-      const ended = await this.#lead(state, body, signal);
-      if (ended) return ended.result;
+      let state: HoldState | undefined;
+      let returned: { value: T } | undefined;
+      let failure: { error: unknown } | undefined;
+      try {
+        const granted: HoldState = await this.#client.call<"held">(call, signal);
+        state = granted;
+        await this.#lead(granted, async (hold) => (returned = { value: await body(hold) }), signal);
+      } catch (error) {
+        failure = { error };
+      }
+      // Work that heeds `hold.signal` may throw this in place of the loss.
+      const isAborted = !!state?.loss && (failure?.error as Error | null)?.name === "AbortError";
+      const code = failure ? (isAborted ? "LOCK_LOST" : codeOf(failure.error)) : null;
+      const next = applyRule("afterTerm", !!state, !!returned, !!state?.loss, code);
+      if (next === "raise") throw failure?.error;
+      if (next !== "campaign") return returned?.value;
     }
   }
 
@@ -58,21 +73,21 @@ export class Election {
    */
   async *watch(options?: { signal?: AbortSignal | undefined }): AsyncGenerator<Leader | null, void> {
     const { signal } = checkOptions(options, OPTIONS);
-    for (let token = 0, isVacant = false; ;) {
-      const call: string = `{"nextLeader":[${this.#spec},${token},${isVacant}]}`;
+    for (let seen: Seen = null; ;) {
+      const call: string = `{"nextLeader":[${this.#spec},${JSON.stringify(seen)}]}`;
       const leader = await this.#client.ask<Leader | null>(call, signal).catch(endIfClosed);
       if (leader === undefined) return;
-      [token, isVacant] = [leader?.token ?? token, !leader];
+      seen = applyRule("seen", seen, leader?.token ?? null);
       yield leader;
     }
   }
 
-  /** One term. Gives nothing if the lead was lost. */
-  async #lead<T>(
+  /** Runs `body` under the hold, which is told to resign when `signal` aborts. */
+  async #lead(
     state: HoldState,
-    body: (hold: Hold) => T | PromiseLike<T>,
+    body: (hold: Hold) => unknown,
     signal: AbortSignal | undefined,
-  ): Promise<{ result: T } | undefined> {
+  ): Promise<void> {
     const resign = (): void => {
       const message = `lock ${JSON.stringify(this.name)} was given up: its campaign was cancelled`;
       this.#client.lose(state, new LockLost(message, "released"));
@@ -80,11 +95,7 @@ export class Election {
     if (signal?.aborted) resign();
     const stopListening = signal && onAbort(signal, resign);
     try {
-      const result = await runScope(this.#client, [this.name], state, body);
-      return state.loss ? undefined : { result };
-    } catch (error) {
-      if (state.loss && isStop(error)) return undefined;
-      throw error;
+      await runScope(this.#client, [this.name], state, body);
     } finally {
       stopListening?.();
     }
@@ -93,11 +104,4 @@ export class Election {
 
 function endIfClosed(error: unknown): undefined {
   if (!(error instanceof Closed)) throw error;
-}
-
-/** Whether this is how work ends when it is told to. */
-function isStop(error: unknown): boolean {
-  return (
-    error instanceof LockLost || error instanceof Closed || (error as Error | null)?.name === "AbortError"
-  );
 }

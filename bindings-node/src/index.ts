@@ -2,6 +2,7 @@
 
 import { COMMON_OPTIONS, callback, checkOptions, duration, refuse } from "./arguments";
 import { BaseClient } from "./client";
+import { builds } from "./core-rules";
 import { settingsLike } from "./existing";
 import type { RulesClass } from "./http/rules";
 import { loadAddon } from "./native/addon";
@@ -23,6 +24,8 @@ export interface ClientOptions extends CommonOptions {
   /** How often `credentials` is called. Default 60,000. */
   credentialsRefresh?: number | undefined;
 }
+
+builds.native = (rule) => loadAddon().applyRule(rule);
 
 const CLIENT_OPTIONS = { ...COMMON_OPTIONS, credentials: callback, credentialsRefresh: duration };
 

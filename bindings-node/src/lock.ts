@@ -35,16 +35,28 @@ export class Lock {
   readonly #client: ClientState;
   readonly #spec: string;
   readonly #names: Names;
+  #within: HoldState | undefined;
 
-  /** @internal A string is the name of a plain lock with no options. */
-  constructor(client: ClientState, spec: Spec | string) {
-    const isPlain = typeof spec === "string";
+  /** @internal A string is the name of a plain lock with no options, and a lock is copied. */
+  constructor(client: ClientState, spec: Spec | string | Lock) {
     this.#client = client;
+    if (spec instanceof Lock) {
+      [this.#spec, this.#names, this.name] = [spec.#spec, spec.#names, spec.name];
+      return;
+    }
+    const isPlain = typeof spec === "string";
     this.#spec = isPlain ? `{"names":[${JSON.stringify(spec)}]}` : JSON.stringify(spec);
     const isSurelyValid = isPlain && spec.length > 0 && spec.length <= SHORT_NAME;
     const sorted = isSurelyValid ? undefined : client.checkSpec(this.#spec);
     this.#names = (sorted ?? (isPlain ? [spec] : spec.names)) as Names;
     this.name = this.#names[0];
+  }
+
+  /** The same lock, which re-enters `hold` from any task. Undefined adds nothing. */
+  within(hold: Hold | undefined): Lock {
+    const lock = new Lock(this.#client, this);
+    lock.#within = hold === undefined ? this.#within : Hold.stateOf("within", hold);
+    return lock;
   }
 
   /** Waits for the lock, for up to its `wait`, and then rejects with `Busy`. */
@@ -110,7 +122,7 @@ export class Lock {
   }
 
   #take(verb: "acquire" | "tryAcquire" | "enter" | "tryEnter", options: unknown): Promise<HoldState> {
-    const { signal, within } = checkOptions(options, ACQUIRE_OPTIONS);
+    const { signal, within = this.#within } = checkOptions(options, ACQUIRE_OPTIONS);
     const scopes = currentScopes(this.#client.serial, within);
     return this.#client.call<"held">(`{"${verb}":[${this.#spec},${scopes}]}`, signal);
   }
@@ -125,6 +137,7 @@ export async function runScope<T>(
 ): Promise<T> {
   const state = await granted;
   const hold = new Hold(client, names, state);
+  state.names = names;
   let result: T;
   try {
     result = await runInside(state, body, hold);

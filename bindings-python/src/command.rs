@@ -12,7 +12,7 @@ use watchlock_runtime::{Mailbox, Port};
 use crate::hold_state::{HoldState, Open, Watcher};
 use crate::inbox::Inbox;
 use crate::settings::Spec;
-use crate::{options, values};
+use crate::{options, rules, values};
 
 #[pyclass(frozen, name = "Command", module = "watchlock._native")]
 pub struct PyCommand(Call);
@@ -151,8 +151,8 @@ impl PyCommand {
     }
 
     #[staticmethod]
-    fn next_leader(call: Py<HoldState>, spec: &Spec, token: u64, is_vacant: bool) -> Self {
-        Self(Call::NextLeader(call, spec.0.clone(), Seen { token, is_vacant }))
+    fn next_leader(call: Py<HoldState>, spec: &Spec, seen: &rules::Seen) -> Self {
+        Self(Call::NextLeader(call, spec.0.clone(), seen.0))
     }
 
     #[staticmethod]

@@ -9,18 +9,18 @@
 
 mod call_future;
 mod calling;
+mod client;
 mod command;
 mod guarded;
 mod hold_state;
-mod loop_port;
 mod idempotency;
 mod inbox;
+mod loop_port;
 mod options;
 mod pairing;
-mod client;
 mod records;
+mod rules;
 mod settings;
-mod suggestion;
 mod values;
 mod waker;
 
@@ -29,14 +29,15 @@ mod _native {
     #[pymodule_export]
     use crate::{
         call_future::CallFuture,
+        client::{Closer, NativeClient},
         command::PyCommand,
         guarded::Guarded,
         hold_state::HoldState,
-        client::{Closer, NativeClient},
         idempotency::Rules,
         inbox::Inbox,
-        pairing::{PairedExit, pair_with_exit},
         loop_port::{LoopPort, Notice},
+        pairing::{PairedExit, pair_with_exit},
+        rules::{Seen, after_term, span_end},
         settings::{Settings, Spec},
         waker::Waker,
     };

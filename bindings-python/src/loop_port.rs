@@ -8,8 +8,8 @@ use watchlock_runtime::Message;
 use watchlock_runtime::core::router::ConnectionId;
 use watchlock_runtime::core::{self, Id};
 
-use crate::command::PyCommand;
 use crate::client::{NativeClient, WakingPort};
+use crate::command::PyCommand;
 use crate::values;
 use crate::waker::Waker;
 

@@ -6,9 +6,8 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBool, PyBytes, PyDelta, PyDict};
-use watchlock_runtime::core::{Error, OptionValue, duration_from_millis};
+use watchlock_runtime::core::{Error, OptionValue, Spelling, advice, duration_from_millis};
 
-use crate::suggestion::suggestion;
 use crate::values;
 
 const LONGEST_SHOWN: usize = 80;
@@ -63,7 +62,11 @@ pub fn each(
     for (option, value) in options {
         let name = text("option", &option)?;
         if !set(&name, &value)? {
-            let suggestion = suggestion(options.py(), &name, declared_by)?;
+            let declared = options.py().import("watchlock._values.options")?.getattr(declared_by)?;
+            let known: Vec<String> =
+                declared.getattr("__annotations__")?.cast::<PyDict>()?.keys().extract()?;
+            let known: Vec<&str> = known.iter().map(String::as_str).collect();
+            let suggestion = advice(&name, &known, Spelling::SnakeCase);
             return Err(invalid(format!("unknown option {}; {suggestion}", Shown(&option))));
         }
     }

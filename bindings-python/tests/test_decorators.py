@@ -2,8 +2,15 @@
 
 import asyncio
 import dataclasses
+import datetime
+import decimal
+import enum
 import inspect
+import pathlib
+import sys
+import uuid
 
+import pydantic
 import pytest
 
 import watchlock
@@ -55,9 +62,90 @@ def test_bad_options_and_functions_are_refused_when_decorating(client, aio_clien
         aio_client.locked("{key}")(lambda key: None)
 
 
-def test_an_argument_whose_text_is_its_address_is_refused(client):
-    with pytest.raises(InvalidArgument, match="attributes"):
-        client.locked("order:{order}")(lambda order: pytest.fail("it ran"))(object())
+class Cart(pydantic.BaseModel):
+    items: set[str]
+
+
+class Code:
+    def __str__(self):
+        return "A-7"
+
+
+Colour = enum.Enum("Colour", {"RED": "red"})
+Size = enum.IntEnum("Size", {"SMALL": 1})
+
+
+def name_of(client, template, value):
+    return client.locked(template)(lambda value: client.current_hold().name)(value)
+
+
+@pytest.mark.parametrize("template", ["{value}", "{value!s}", "{value!r}"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(object(), [object()], ("a", {"b", "c"}), {"a", "b"}, frozenset("ab"), {"a": 1, "b": 2}),
+        *(name_of, (each for each in "ab"), Order({"a", "b"}), Cart(items={"a", "b"})),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_an_argument_whose_text_differs_between_processes_is_refused(client, template, value):
+    with pytest.raises(InvalidArgument, match=f"{type(value).__name__}, .* attributes"):
+        name_of(client, template, value)
+
+
+def test_an_argument_whose_text_is_fixed_names_the_lock_as_format_does(client):
+    day = datetime.datetime(2027, 1, 2, tzinfo=datetime.timezone.utc)
+    for value in [
+        *(
+            "é",
+            b"a",
+            7,
+            1.5,
+            True,
+            None,
+            uuid.UUID(int=7),
+            decimal.Decimal("1.50"),
+            day,
+            day.date(),
+        ),
+        *(pathlib.PurePosixPath("a/b"), Colour.RED, Size.SMALL, ("eu", 7), [1, [2]]),
+    ]:
+        assert name_of(client, "{value}", value) == format(value)
+    assert name_of(client, "{value:%Y-%m}", day) == "2027-01"
+
+
+def test_a_classs_own_text_is_taken_only_when_the_template_says_so(client):
+    with pytest.raises(InvalidArgument, match=r"\{field!s\}"):
+        name_of(client, "{value}", Code())
+    assert name_of(client, "{value!s}", Code()) == "A-7"
+
+
+def test_an_enum_that_pythons_print_differently_never_gives_a_second_name(client):
+    member = enum.Enum("Kind", {"GIFT": "gift"}, type=str).GIFT
+    assert name_of(client, "{value.value}", member) == "gift"
+    if sys.version_info < (3, 11):
+        assert name_of(client, "{value}", member) == "gift"
+    else:
+        with pytest.raises(InvalidArgument, match="value"):
+            name_of(client, "{value}", member)
+
+
+def test_an_annotation_that_only_a_checker_can_resolve_is_never_evaluated(client, aio_client):
+    source = """
+def ship(order_id: int, order: Unknown = None) -> Unknown:
+    return client.current_hold().name
+
+async def later(order_id: int, order: Unknown = None) -> Unknown:
+    return aio_client.current_hold().name
+"""
+    # Such annotations need this import only before 3.14.
+    future = "from __future__ import annotations" * (sys.version_info < (3, 14))
+    exec(future + source, module := {"client": client, "aio_client": aio_client})
+    ship, later = module["ship"], module["later"]
+    assert client.locked("order:{order_id}")(ship)(7) == "order:7"
+    assert client.lock("{shop}:all")(ship)(7) == "{shop}:all"
+    assert asyncio.run(aio_client.locked("order:{order_id}")(later)(7)) == "order:7"
+    assert asyncio.run(aio_client.lock("{shop}:all")(later)(7)) == "{shop}:all"
 
 
 def test_a_fixed_name_that_looks_like_a_template_is_refused(client, aio_client):

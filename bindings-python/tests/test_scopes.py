@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import gc
 import threading
 import weakref
@@ -125,6 +126,50 @@ def test_an_exit_that_was_saved_releases_each_time(client, name):
         hold = enter()
         leave(None, None, None)
         assert not hold.held
+
+
+@pytest.mark.parametrize("on_class", [False, True])
+def test_an_exit_ends_only_a_hold_of_its_own_lock(client, name, on_class):
+    first, second = client.lock(name), client.lock(f"{name}-second")
+    own = first.__enter__()
+    leave = functools.partial(watchlock.Lock.__exit__, first) if on_class else first.__exit__
+    other = second.__enter__()
+    leave(None, None, None)
+    assert (own.held, other.held) == (False, True)
+    with pytest.raises(RuntimeError, match="did not enter"):
+        leave(None, None, None)
+    assert other.held
+
+
+def test_an_async_exit_ends_only_a_hold_of_its_own_lock(aio_client, name):
+    first, second = aio_client.lock(name), aio_client.lock(f"{name}-second")
+
+    async def main():
+        async with contextlib.AsyncExitStack() as stack:
+            own = await first.__aenter__()
+            leave = first.__aexit__
+            other = await second.__aenter__()
+            stack.push_async_callback(second.__aexit__, None, None, None)
+            await leave(None, None, None)
+            assert (own.held, other.held) == (False, True)
+        assert not other.held
+
+    asyncio.run(main())
+
+
+def test_cleanups_of_one_lock_end_its_scopes_from_the_inside_out(client, name):
+    shared = client.semaphore(name, 3)
+    first = shared.__enter__()
+    leave_first = shared.__exit__
+    second = shared.__enter__()
+    leave_second = shared.__exit__
+    with shared as third:
+        pass
+    assert [hold.held for hold in (first, second, third)] == [True, True, False]
+    leave_second(None, None, None)
+    assert (first.held, second.held) == (True, False)
+    leave_first(None, None, None)
+    assert not first.held
 
 
 def test_a_task_does_not_reenter_through_the_blocking_api_on_its_parents_thread(client, name):

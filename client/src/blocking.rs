@@ -57,7 +57,10 @@ impl Client {
         fn adopt(&self, ticket: impl Into<String>) -> Lock;
     }
     forward! { Client, Election; fn election(&self, name: impl Into<String>) -> Election; }
-    forward! { Client, |hold: Option<_>| hold.map(Hold); fn current_hold(&self) -> Option<Hold>; }
+    forward! { Client, |hold: Option<_>| hold.map(Hold);
+        fn current_hold(&self) -> Option<Hold>;
+        fn current_hold_of(&self, name: &str) -> Option<Hold>;
+    }
     forward! { Client, RwLock; fn rw_lock(&self, name: impl Into<String>) -> RwLock; }
     forward! { Client, Once; fn once(&self, key: impl Into<String>) -> Once; }
     forward! { Client, std::convert::identity; fn stats(&self) -> Stats; }
@@ -157,9 +160,20 @@ impl Election {
 
 /// A name that many may read or one may write.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct RwLock(crate::RwLock);
 
 impl RwLock {
+    forward! { RwLock;
+        fn wait(self, budget: Duration);
+        fn lease(self, lease: Duration);
+        fn watchdog_timeout(self, timeout: Duration);
+        fn min_hold(self, time: Duration);
+        fn max_hold(self, time: Duration);
+        fn reentrant(self, reentrant: bool);
+        fn label(self, label: impl Into<String>);
+    }
+    forward! { RwLock, std::convert::identity; fn name(&self) -> &str; }
     forward! { RwLock, Lock;
         fn read(&self) -> Lock;
         fn write(&self) -> Lock;

@@ -64,9 +64,9 @@ impl Client {
         Lock::on_all(&self.host, names.into_iter().map(Into::into))
     }
 
-    /// A read/write lock.
+    /// A read/write lock. Options that are set on it go for both sides.
     pub fn rw_lock(&self, name: impl Into<String>) -> RwLock {
-        RwLock { host: self.host.clone(), name: name.into() }
+        RwLock(self.lock(name))
     }
 
     /// A semaphore with this many permits. Each hold takes one, or [`count`](Lock::count).
@@ -90,6 +90,11 @@ impl Client {
     /// The hold of this client's innermost scope around the running code, if there is one.
     pub fn current_hold(&self) -> Option<Hold> {
         Scope::innermost(&self.host)
+    }
+
+    /// Like [`current_hold`](Self::current_hold), among the scopes that have this name or `once` key.
+    pub fn current_hold_of(&self, name: &str) -> Option<Hold> {
+        Scope::innermost_named(&self.host, name)
     }
 
     /// An operation that runs a single time for this key.

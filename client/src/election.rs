@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use watchlock_core::{Command, Context, Ending, Error, Leader, LockSpec, Outcome, Seen};
+use watchlock_core::{AfterTerm, Command, Context, Ending, Error, Leader, LockSpec, Outcome, Seen, Term};
 use watchlock_runtime::Host;
 
 use crate::call::{Call, unexpected};
@@ -74,14 +74,20 @@ impl Election {
             let campaign = |watcher| {
                 Command::Acquire(spec.clone(), Context { scopes, is_scope: true, ..Context::new(watcher) })
             };
-            let guard = match Hold::take(&self.host, spec.clone(), campaign).await {
-                Err(Error::Closed(_)) => return Ok(None),
-                hold => Guard(hold?),
+            let (output, is_lost, ended) = match Hold::take(&self.host, spec.clone(), campaign)
+                .await
+                .map(Guard)
+            {
+                Ok(guard) => {
+                    (Some(guard.run(&mut body).await), guard.0.is_lost(), guard.end(Ending::default()).await)
+                }
+                Err(error) => (None, false, Err(error)),
             };
-            let output = guard.run(&mut body).await;
-            let was_lost = guard.0.is_lost();
-            if guard.end(Ending::default()).await.is_ok() && !was_lost {
-                return Ok(Some(output));
+            let (has_led, error) = (output.is_some(), ended.as_ref().err().map(Error::code));
+            match (Term { has_led, has_returned: has_led, is_lost, error }).next() {
+                AfterTerm::Campaign => {}
+                AfterTerm::Stop => return Ok(None),
+                AfterTerm::Return | AfterTerm::Raise => return ended.map(|()| output),
             }
         }
     }
@@ -129,7 +135,7 @@ impl Watch {
     /// misses nothing.
     pub async fn changed(&mut self) -> Result<Option<Leader>, Error> {
         let leader = self.election.ask(Some(self.seen)).await?;
-        self.seen = self.seen.then(leader.as_ref());
+        self.seen = self.seen.then(leader.as_ref().map(|leader| leader.token));
         Ok(leader)
     }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use watchlock_core::{Command, Context, Ending, Held, Id, LockSpec, LossReason, Outcome};
+use watchlock_core::{Aim, Command, Context, Ending, Held, Id, LockSpec, LossReason, Outcome};
 use watchlock_runtime::{Host, Mailbox, Nobody};
 
 use crate::Error;
@@ -24,9 +24,20 @@ pub(crate) struct Scope {
 impl Scope {
     /// The innermost of this client's holds that the running future is inside, and that has not been released.
     pub fn innermost(host: &Host) -> Option<Hold> {
+        Self::innermost_where(host, |_| true)
+    }
+
+    /// Likewise, among those with this name. A lock goes before a `once` key that is spelt alike.
+    pub fn innermost_named(host: &Host, name: &str) -> Option<Hold> {
+        let is_named = |state: &State| state.spec.names().any(|other| other == name);
+        Self::innermost_where(host, |state| !state.is_once && is_named(state))
+            .or_else(|| Self::innermost_where(host, is_named))
+    }
+
+    fn innermost_where(host: &Host, fits: impl Fn(&State) -> bool) -> Option<Hold> {
         let is_open =
-            |hold: &&Hold| hold.scope().id_in(host).is_some() && !hold.0.is_released.load(Ordering::Acquire);
-        SCOPES.try_with(|scopes| scopes.iter().rfind(is_open).cloned()).ok()?
+            |hold: &Hold| hold.scope().id_in(host).is_some() && !hold.0.is_released.load(Ordering::Acquire);
+        SCOPES.try_with(|scopes| scopes.iter().rfind(|hold| is_open(hold) && fits(&hold.0)).cloned()).ok()?
     }
 
     /// This client's holds that the running future is inside.
@@ -81,20 +92,11 @@ impl State {
         is_first
     }
 
-    fn outcome_of(&self, ending: &Ending) -> &'static str {
-        match ending {
-            _ if !self.is_once => "released",
-            Ending::Returned(_) => "stored",
-            Ending::Retryable => "retryable",
-            _ => "failed",
-        }
-    }
-
     fn release_in_background(&self) {
         let is_first = self.mark_released();
         if let Some(span) = &self.span {
             let loss = self.host.check(self.id).err().filter(|_| is_first);
-            span.end(self.outcome_of(&Ending::default()), loss.as_ref());
+            span.end(Aim::Released, loss.as_ref());
         }
         if is_first {
             self.host.start(Command::Release(self.id, Ending::default()), Arc::new(Nobody));
@@ -244,8 +246,8 @@ impl Hold {
         let outcome = Call::outcome(&self.0.host, Command::Detach(self.0.id, keep.into())).await;
         if !matches!(outcome, Err(Error::InvalidArgument(_))) {
             self.0.mark_released();
-            self.0.span.as_ref().inspect(|span| span.end("detached", outcome.as_ref().err()));
         }
+        self.0.span.as_ref().inspect(|span| span.end(Aim::Detached, outcome.as_ref().err()));
         match outcome? {
             Outcome::Ticket(ticket) => Ok(ticket),
             other => Err(unexpected(&other)),
@@ -270,9 +272,9 @@ impl Hold {
         if !self.0.mark_released() {
             return Ok(());
         }
-        let outcome = self.0.outcome_of(&ending);
+        let aim = Aim::of(&ending);
         let result = Call::outcome(&self.0.host, Command::Release(self.0.id, ending)).await;
-        self.0.span.as_ref().inspect(|span| span.end(outcome, result.as_ref().err()));
+        self.0.span.as_ref().inspect(|span| span.end(aim, result.as_ref().err()));
         result.map(drop)
     }
 }

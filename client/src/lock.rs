@@ -215,19 +215,42 @@ impl Lock {
 /// A writer may take the read side, in its scope or by [`Lock::within`], and then release the write side.
 /// The reverse would deadlock, and is refused.
 #[derive(Clone, Debug)]
-pub struct RwLock {
-    pub(crate) host: Host,
-    pub(crate) name: String,
+#[must_use]
+pub struct RwLock(pub(crate) Lock);
+
+/// Options of a lock, set for both sides.
+macro_rules! for_both_sides {
+    ($($name:ident($argument:ident: $kind:ty),)*) => {$(
+        #[doc = concat!("Sets [`Lock::", stringify!($name), "`] for both sides. A side's own goes over it.")]
+        pub fn $name(self, $argument: $kind) -> Self {
+            Self(self.0.$name($argument))
+        }
+    )*};
 }
 
 impl RwLock {
+    /// The name.
+    pub fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    for_both_sides! {
+        wait(budget: Duration),
+        lease(lease: Duration),
+        watchdog_timeout(timeout: Duration),
+        min_hold(time: Duration),
+        max_hold(time: Duration),
+        reentrant(reentrant: bool),
+        label(label: impl Into<String>),
+    }
+
     /// The shared side. A waiting writer holds back later readers.
     pub fn read(&self) -> Lock {
-        Lock::new(&self.host, Kind::Read, vec![self.name.clone()])
+        Lock { kind: Kind::Read, ..self.0.clone() }
     }
 
     /// The exclusive side.
     pub fn write(&self) -> Lock {
-        Lock::new(&self.host, Kind::Write, vec![self.name.clone()])
+        Lock { kind: Kind::Write, ..self.0.clone() }
     }
 }

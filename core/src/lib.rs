@@ -14,15 +14,17 @@ mod protocol;
 pub mod router;
 
 pub use engine::{Engine, Identity};
+pub use host::campaign::{AfterTerm, Term};
 pub use host::command::{Command, Context, Ending, ForceOptions, Id};
 pub use host::error::{Busy, Cause, Error, LossReason, Unavailable};
 pub use host::event::{Details, Event, reason_for_giving_up};
 pub use host::notice::{Held, Notice, Outcome, Stats};
 pub use host::open_clients::OpenClients;
+pub use host::span::{Aim, SpanEnd};
 pub use host::time::Instant;
 pub use host::transport::{Failure, Reply, TrackedField, TrackingId, Transport};
 pub use inspection::status::{HolderStatus, Listing, LockKind, OnceState, OnceStatus, Status, Waiter};
-pub use options::suggestion::nearest;
+pub use options::suggestion::{advice, nearest};
 pub use options::{
     ClientConfig, ClientOptions, DEFAULT_GRACE, Kind, LockOptions, LockSpec, MAX_RESULT_BYTES, OnCrash,
     OnceOptions, OptionValue, Spelling, distinct_names, duration_from_millis,

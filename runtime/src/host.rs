@@ -75,6 +75,11 @@ impl Host {
         &self.shared().config
     }
 
+    /// Whether the URL asks for TLS.
+    pub fn uses_tls(&self) -> bool {
+        self.shared().dialler.endpoint.tls.is_some()
+    }
+
     /// Whether this process is a fork of the one that made the client. If so, call nothing else on it or its
     /// ports: drop them, which is safe and sends nothing, and make a new one.
     pub fn is_inherited(&self) -> bool {

@@ -33,4 +33,6 @@ pub use port::Port;
 pub use survey::{Duplex, Primary, Survey};
 #[cfg(feature = "memory")]
 pub use testing::Testing;
+#[cfg(feature = "tls")]
+pub use tls::trust_authorities;
 pub use watchlock_core as core;

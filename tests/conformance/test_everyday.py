@@ -68,3 +68,20 @@ def test_the_current_hold_is_the_innermost_scope_of_that_client(connect, name):
     assert other.current_hold(inside=inner) is None
     inner.leave()
     assert client.current_hold(inside=outer) == outer.hold.token
+
+
+@single_process
+def test_the_current_hold_of_a_name_is_found_through_other_scopes(connect, name):
+    client = connect()
+    outer = client.lock_all([f"{name}-a", f"{name}-b"]).enter()
+    middle = client.lock(name).enter(inside=outer)
+    key = client.start_once(f"{name}-key", inside=middle).entered()
+    # A key that is spelt like a lock does not hide it.
+    inner = client.start_once(name, inside=key).entered()
+    for suffix, scope in [("-a", outer), ("-b", outer), ("", middle), ("-key", key)]:
+        assert client.current_hold(inside=inner, name=name + suffix) == scope.hold.token
+    assert client.current_hold(inside=inner, name=f"{name}-other") is None
+    assert connect().current_hold(inside=inner, name=name) is None
+    for scope in (inner, key, middle):
+        scope.leave()
+    assert client.current_hold(inside=outer, name=name) is None

@@ -98,6 +98,17 @@ def test_within_reenters_one_at_a_time(connect, name):
 
 
 @single_process
+@pytest.mark.parametrize("if_free", [False, True])
+def test_a_scope_may_be_opened_within_a_hold(connect, name, if_free):
+    client = connect()
+    outer = client.lock(name).acquire()
+    inner = client.lock(name).enter(within=outer, if_free=if_free)
+    assert client.current_hold(inside=inner, name=name) == inner.hold.token == outer.token
+    inner.leave()
+    assert outer.held
+
+
+@single_process
 def test_a_task_that_only_inherited_a_scope_waits_for_it(connect, name):
     lock = connect().lock(name)
     parent = lock.enter()

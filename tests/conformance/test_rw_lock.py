@@ -145,3 +145,15 @@ def test_a_reader_that_left_does_not_prolong_another(connect, name):
     client.read(name, lease=1).acquire()
     long.release()
     assert client.write(name).acquire().held
+
+
+@single_process
+def test_options_go_for_both_sides_unless_a_side_has_its_own(connect, name):
+    client, both = connect(), {"label": "both", "wait": 0}
+    reading = client.side("read", name, both).acquire()
+    assert client.read(name).status()["holder"]["label"] == "both"
+    with raises("BUSY"):
+        client.side("write", name, both).acquire()
+    reading.release()
+    client.side("write", name, both, label="own").acquire()
+    assert client.read(name).status()["holder"]["label"] == "own"

@@ -20,6 +20,10 @@ class Client:
     def write(self, name, **options):
         return self._lock(kind="write", name=name, options=options)
 
+    def side(self, kind, name, both, **options):
+        """`both` are the options of the read/write lock itself."""
+        return self._lock(kind=kind, name=name, both=both, options=options)
+
     def semaphore(self, name, permits, count=1, **options):
         return self._lock(
             kind="semaphore", name=name, permits=permits, count=count, options=options
@@ -34,10 +38,10 @@ class Client:
     def election(self, name, **options):
         return Election(self, name, options)
 
-    def current_hold(self, inside=None):
+    def current_hold(self, inside=None, **name):
         """Its token, or None."""
         where = {"scope": inside.call.id, "spawn": False} if inside else {}
-        return self.start("current_hold", **where).result()
+        return self.start("current_hold", **name, **where).result()
 
     def start_once(self, key, inside=None, **options):
         """A `Scope` that is entered if this caller is the one to run the operation."""

@@ -1,6 +1,7 @@
 """What the URL chooses: TLS, Unix sockets, users, databases; and rotating passwords."""
 
 import json
+import os
 from urllib.parse import quote
 
 import pytest
@@ -30,6 +31,22 @@ def test_tls_with_the_systems_roots(started, tls, pki, monkeypatch):
     url = tls("no").url
     for language in LANGUAGES:
         assert started(Worker(language)).client(url).lock(unique()).try_acquire()
+
+
+def test_node_trusts_its_own_authorities_where_the_system_has_none(
+    started, tls, pki, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    url = tls("no").url
+    # Its bundled authorities are trusted, and none of them has signed this server's certificate.
+    with raises("UNAVAILABLE", "not signed by a trusted authority"):
+        started(Worker("node")).client(url).ping()
+    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(pki / "ca.crt"))
+    node = started(Worker("node"))
+    assert node.client(url).lock(unique()).try_acquire()
+    with raises("UNAVAILABLE", "not signed by a trusted authority"):
+        node.client(f"{url}?ca={pki}/other-ca.crt").ping()
 
 
 def test_a_server_that_cannot_be_verified_is_refused_at_once(connect, tls, pki, name):

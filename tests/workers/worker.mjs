@@ -81,7 +81,7 @@ function lockOf({ lock: spec }) {
     case "all":
       return client.lockAll(spec.names, options);
     default:
-      return client.rwLock(spec.name)[spec.kind](options);
+      return client.rwLock(spec.name, spec.both && optionsOf({ options: spec.both }))[spec.kind](options);
   }
 }
 
@@ -212,7 +212,7 @@ const operations = {
   try_acquire: async (r) => keep(r, await lockOf(r).tryAcquire({ within: holds.get(r.within) })),
   extend: (r) => holdOf(r).extend(r.seconds * 1000),
   detach: (r) => holdOf(r).detach("keep" in r ? { keep: r.keep * 1000 } : undefined),
-  current_hold: (r) => clientOf(r).currentHold()?.token,
+  current_hold: (r) => clientOf(r).currentHold(r.name)?.token,
   leader: (r) => electionOf(r).leader(),
   campaign: (r, signal) => electionOf(r).run((hold) => lead(r, hold), { signal }),
   async watch(r, signal) {
@@ -221,7 +221,7 @@ const operations = {
       if (r.pause) await sleep(r.pause * 1000);
     }
   },
-  run: (r, signal) => lockOf(r)[r.if_free ? "runIfFree" : "run"]((hold) => obey(r, hold), { signal }),
+  run: (r, signal) => lockOf(r).within(holds.get(r.within))[r.if_free ? "runIfFree" : "run"]((hold) => obey(r, hold), { signal }),
   once: (r, signal) => clientOf(r).once(r.key, (hold) => obey(r, hold), { ...onceOptionsOf(r), signal }),
   forget: (r) => clientOf(r).forget(r.key),
   once_status: async (r) => report(await clientOf(r).onceStatus(r.key)),

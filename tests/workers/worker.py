@@ -121,7 +121,7 @@ def lock_of(request):
         case "lock":
             return client.lock(spec["name"], **options)
         case "read" | "write" as side:
-            return getattr(client.rw_lock(spec["name"]), side)(**options)
+            return getattr(client.rw_lock(spec["name"], **spec.get("both", {})), side)(**options)
         case "semaphore":
             return client.semaphore(spec["name"], spec["permits"], count=spec["count"], **options)
         case "adopt":
@@ -248,6 +248,7 @@ async def churn(request):
 
 async def perform(request):
     client, hold = clients.get(request.get("client")), holds.get(request.get("hold"))
+    within = holds.get(request.get("within"))
     match request["op"]:
         case "hello":
             return None
@@ -270,15 +271,16 @@ async def perform(request):
             take = getattr(lock_of(request), verb)
             if "stall" in request:
                 stall_soon(request["stall"])
-            return keep(request, await settle(take(within=holds.get(request.get("within")))))
+            return keep(request, await settle(take(within=within)))
         case "run" if request.get("if_free"):
-            return await settle(lock_of(request).run_if_free(body_of(obey, request)))
+            run = lock_of(request).run_if_free
+            return await settle(run(body_of(obey, request), within=within))
         case "extend":
             await settle(hold.extend(request["seconds"]))
         case "detach":
             return await settle(hold.detach(*([request["keep"]] if "keep" in request else [])))
         case "current_hold":
-            return (current := client.current_hold()) and current.token
+            return (current := client.current_hold(request.get("name"))) and current.token
         case "leader" | "campaign" | "watch" as verb:
             election = client.election(request["name"], **options_of(request))
             if verb == "campaign":
@@ -287,7 +289,7 @@ async def perform(request):
                 watch(request, election) if verb == "watch" else settle(election.leader())
             )
         case "run":
-            return await scoped(lock_of(request), lambda hold: obey(request, hold))
+            return await scoped(lock_of(request).within(within), lambda hold: obey(request, hold))
         case "once":
             return await once(request)
         case "forget":

@@ -6,11 +6,11 @@ use serde::de::MapAccess;
 use serde::{Deserialize, Deserializer};
 use watchlock_core::{
     ClientConfig, ClientOptions, Command, Context, DEFAULT_GRACE, Ending, Error, ForceOptions, Id, Kind,
-    LockOptions, LockSpec, OnceOptions, Seen, Spelling, duration_from_millis,
+    LockOptions, LockSpec, OnceOptions, Spelling, duration_from_millis,
 };
 
 use crate::options::{self, Entry, Options};
-use crate::to_json;
+use crate::{rules, to_json};
 
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Error> {
     serde_json::from_str(json).map_err(invalid)
@@ -123,8 +123,8 @@ enum Call {
     Detach(u64, Option<f64>),
     Extend(u64, f64),
     Leader(Spec),
-    /// The last token that the watcher has seen, and whether it has seen a vacancy since.
-    NextLeader(Spec, u64, bool),
+    /// With what the watcher has seen.
+    NextLeader(Spec, Option<(u64, bool)>),
     Release(u64),
     Returned(u64, String),
     Unstorable(u64, String),
@@ -156,9 +156,7 @@ pub fn command<M>(json: &str, config: &ClientConfig, watcher: impl Fn() -> M) ->
         }
         Call::Extend(hold, time) => Command::Extend(Id(hold), duration_from_millis("duration", time, time)?),
         Call::Leader(spec) => Command::Leader(spec.check(config)?, None),
-        Call::NextLeader(spec, token, is_vacant) => {
-            Command::Leader(spec.check(config)?, Some(Seen { token, is_vacant }))
-        }
+        Call::NextLeader(spec, seen) => Command::Leader(spec.check(config)?, Some(rules::seen(seen))),
         Call::Reenter(hold) => Command::Reenter(Id(hold), Context::new(watcher())),
         Call::Release(hold) => Command::Release(Id(hold), Ending::default()),
         Call::Returned(hold, json) => Command::Release(Id(hold), Ending::Returned(json)),

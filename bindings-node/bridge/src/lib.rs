@@ -9,6 +9,8 @@ pub mod idempotency;
 mod input;
 mod options;
 mod output;
+mod rules;
 
 pub use input::{client_options, command, names};
 pub use output::{Output, error_json, millis, to_json};
+pub use rules::{apply_rule, describe};

@@ -63,6 +63,18 @@ impl NativeClient {
         bridge::names(&spec, self.host.config()).map_err(refusal)
     }
 
+    /// What a call means for the spans, if anything.
+    #[napi(catch_unwind)]
+    pub fn describe(&self, call: String) -> Option<String> {
+        bridge::describe(&call, self.host.config())
+    }
+
+    /// Whether the URL asks for TLS.
+    #[napi(catch_unwind)]
+    pub fn uses_tls(&self) -> bool {
+        self.host.uses_tls()
+    }
+
     /// Begins a call, and gives its id.
     #[napi(catch_unwind)]
     pub fn start(&self, call: String) -> Result<f64> {
@@ -199,6 +211,18 @@ impl NativeClient {
 #[napi(catch_unwind)]
 pub fn close_all() {
     exit::close_all();
+}
+
+/// Applies one of the core's rules that need no client.
+#[napi(catch_unwind)]
+pub fn apply_rule(rule: String) -> Result<String> {
+    bridge::apply_rule(&rule).map_err(refusal)
+}
+
+/// Trusts the authorities in some PEM text, beside the system's.
+#[napi(catch_unwind)]
+pub fn trust_authorities(pem: String) {
+    watchlock_runtime::trust_authorities(&pem);
 }
 
 fn refusal(error: Error) -> napi::Error {

@@ -26,13 +26,10 @@ export function socketParameters(options: Fields, hasTls: boolean): Parameters {
   const plain = { family: textOf("family", family) };
   if (!hasTls) return plain;
 
-  const authorities = pemOf("ca", ca);
-  // As in Node, the extra authorities count only where none are given.
-  const trust = authorities ? { ca: authorities } : { ssl_ca_certs: process.env.NODE_EXTRA_CA_CERTS };
   return {
     ...plain,
     tls: "true",
-    ...(rejectUnauthorized === false ? { ssl_cert_reqs: "none" } : trust),
+    ...(rejectUnauthorized === false ? { ssl_cert_reqs: "none" } : { ca: pemOf("ca", ca) }),
     cert: pemOf("cert", cert),
     key: pemOf("key", key),
     server_name: textOf("servername", servername),

@@ -11,6 +11,7 @@ export interface NativeClient extends Driver {
   provideCredentials(username: string | undefined, password: string): void;
   failCredentials(cause: string): void;
   stopWaking(): void;
+  usesTls(): boolean;
   hold(name: string): void;
   release(name: string): void;
   advance(milliseconds: number): void;
@@ -31,6 +32,8 @@ interface Addon {
     wake: () => void,
   ) => NativeClient;
   Rules: RulesClass;
+  applyRule(rule: string): string;
+  trustAuthorities(pem: string): void;
   closeAll(): void;
 }
 

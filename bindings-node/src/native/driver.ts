@@ -2,6 +2,7 @@
 
 import { loadAddon } from "./addon";
 import type { NativeClient } from "./addon";
+import { nodesAuthorities } from "./authorities";
 import { CAN_WATCH_SOCKETS, Sockets } from "./sockets";
 
 export function openDriver(
@@ -10,8 +11,15 @@ export function openDriver(
   credentials: (() => unknown) | undefined,
   wake: () => void,
 ): NativeClient {
-  const { NativeClient } = loadAddon();
-  const client = new NativeClient(url, JSON.stringify(settings), !!credentials, CAN_WATCH_SOCKETS, wake);
+  const addon = loadAddon();
+  const client = new addon.NativeClient(
+    url,
+    JSON.stringify(settings),
+    !!credentials,
+    CAN_WATCH_SOCKETS,
+    wake,
+  );
+  if (client.usesTls()) addon.trustAuthorities(nodesAuthorities().join("\n"));
   const sockets = new Sockets(client, wake);
   let [asked, answered] = [0, 0];
 

@@ -7,7 +7,7 @@ import { InvalidArgument } from "../errors";
 import { timers } from "../runtime";
 import { clock } from "./clock";
 import { Connections } from "./connections";
-import { WasmClient, Seeds, initSync } from "./glue";
+import { Seeds, WasmClient, applyRule, initSync } from "./glue";
 import type { Transport } from "./transport";
 
 /** Timers stand still during a suspend, so the clock that does not is read at least this often. */
@@ -41,6 +41,10 @@ export class WasmDriver implements Driver {
 
   names(spec: string): string | undefined {
     return this.#client.names(spec);
+  }
+
+  describe(call: string): string | undefined {
+    return this.#client.describe(call);
   }
 
   start(call: string): number {
@@ -115,6 +119,11 @@ export class WasmDriver implements Driver {
     const delay = Math.min(Math.max(Math.ceil(at - clock.now()), 0), LONGEST_SLEEP_MS);
     this.#alarm = timers.setTimeout(() => this.#use().onAlarm(), delay).unref();
   }
+}
+
+export function applyRuleInModule(rule: string): string {
+  initSync({ module: compiledModule() });
+  return applyRule(rule);
 }
 
 function hostname(): string {

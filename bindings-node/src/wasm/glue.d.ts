@@ -16,6 +16,7 @@ export class WasmClient {
   );
 
   names(spec: string): string | undefined;
+  describe(call: string): string | undefined;
   start(call: string): number;
   hasMessages(): boolean;
   collect(): string;
@@ -38,6 +39,8 @@ export class WasmClient {
   pushNil(): void;
   pushList(length: number): void;
 }
+
+export function applyRule(rule: string): string;
 
 /** Instantiates the module, unless that has been done. */
 export function initSync(options: { module: object }): { memory: { buffer: ArrayBuffer } };

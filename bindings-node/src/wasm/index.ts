@@ -2,10 +2,11 @@
 
 import { COMMON_OPTIONS, checkOptions, text } from "../arguments";
 import { BaseClient } from "../client";
+import { builds } from "../core-rules";
 import { InvalidArgument } from "../errors";
 import { ClientState } from "../client-state";
 import type { CommonOptions } from "../types";
-import { WasmDriver } from "./driver";
+import { WasmDriver, applyRuleInModule } from "./driver";
 import { fromIoredis } from "./ioredis";
 import type { IoredisClient } from "./ioredis";
 import { fromNodeRedis } from "./node-redis";
@@ -18,6 +19,8 @@ export type { IoredisClient, NodeRedisClient };
 
 /** A client's options. Passwords and TLS are the Redis client's business. */
 export type ClientOptions = CommonOptions;
+
+builds.wasm = applyRuleInModule;
 
 const collected = new FinalizationRegistry<WasmDriver>((driver) => driver.closeWhenUnused());
 

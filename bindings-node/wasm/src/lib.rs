@@ -39,6 +39,11 @@ impl WasmClient {
         bridge::names(spec, self.0.config()).map_err(refusal)
     }
 
+    /// What a call means for the spans, if anything.
+    pub fn describe(&self, call: &str) -> Option<String> {
+        bridge::describe(call, self.0.config())
+    }
+
     /// Begins a call, and gives its id.
     pub fn start(&mut self, call: &str) -> Result<f64, String> {
         let command = bridge::command(call, self.0.config(), || ()).map_err(refusal)?;
@@ -193,6 +198,12 @@ impl Seeds {
     pub fn add(&mut self, host: String, port: u16) {
         self.0.seeds.push(Address { host, port });
     }
+}
+
+/// Applies one of the core's rules that need no client.
+#[wasm_bindgen(js_name = applyRule)]
+pub fn apply_rule(rule: &str) -> Result<String, String> {
+    bridge::apply_rule(rule).map_err(refusal)
 }
 
 fn refusal(error: Error) -> String {

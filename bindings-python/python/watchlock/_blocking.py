@@ -107,18 +107,18 @@ class Lock(BaseLock[Hold]):
 
         `within` re-enters that hold, from any thread or task.
         """
-        return finish(self._new_hold()._acquire(within))
+        return finish(self._new_hold()._acquire(self._outer(within)))
 
     def try_acquire(self, *, within: Hold | None = None) -> Hold | None:
         """Makes one attempt, and gives `None` if the lock is busy."""
-        return finish(self._new_hold()._try_acquire(within))
+        return finish(self._new_hold()._try_acquire(self._outer(within)))
 
-    def run_if_free(self, fn: Callable[[Hold], T]) -> T | None:
+    def run_if_free(self, fn: Callable[[Hold], T], *, within: Hold | None = None) -> T | None:
         """Runs `fn(hold)` in a scope if one attempt gets the lock. If it is busy, gives `None`."""
         check_function("fn", fn)
         hold = None
         try:
-            with self._trying_once() as hold:
+            with self._trying_once(within) as hold:
                 return _not_a_coroutine(fn, fn(hold))
         except Busy:
             if hold is not None:
@@ -319,9 +319,12 @@ class Client(BaseClient[Lock]):
 
         return decorate
 
-    def current_hold(self) -> Hold | None:
-        """The hold of this client's innermost scope around the running code, if there is one."""
-        return cast("Hold | None", innermost_hold(self))
+    def current_hold(self, name: str | None = None) -> Hold | None:
+        """The hold of this client's innermost scope around the running code, if there is one.
+
+        Given a name or a `once` key, only the scopes that have it count.
+        """
+        return cast("Hold | None", innermost_hold(self, name))
 
     def forget(self, key: str) -> bool:
         """Clears the record of a `once` key, and says whether there was one."""

@@ -74,6 +74,13 @@ class OutcomeUnknown(WatchlockError):
 _BY_CODE = {error.code: error for error in WatchlockError.__subclasses__()}
 
 
+def code_of(error: BaseException | None) -> str | None:
+    """An error as the native module's rules take it. One that is not ours has ended the call."""
+    if error is None:
+        return None
+    return error.code if isinstance(error, WatchlockError) else "CANCELLED"
+
+
 def from_code(code: str, message: str, reason: LossReason | None) -> WatchlockError:
     """Makes the exception for an error of the native module."""
     return LockLost(message, reason) if reason else _BY_CODE[code](message)

@@ -135,18 +135,20 @@ class Lock(BaseLock[Hold]):
 
         `within` re-enters that hold, from any thread or task.
         """
-        return await awaitable(self._new_hold()._acquire(within))
+        return await awaitable(self._new_hold()._acquire(self._outer(within)))
 
     async def try_acquire(self, *, within: Hold | None = None) -> Hold | None:
         """Makes one attempt, and gives `None` if the lock is busy."""
-        return await awaitable(self._new_hold()._try_acquire(within))
+        return await awaitable(self._new_hold()._try_acquire(self._outer(within)))
 
-    async def run_if_free(self, fn: Callable[[Hold], Awaitable[T]]) -> T | None:
+    async def run_if_free(
+        self, fn: Callable[[Hold], Awaitable[T]], *, within: Hold | None = None
+    ) -> T | None:
         """Runs `fn(hold)` in a scope if one attempt gets the lock. If it is busy, gives `None`."""
         check_function("fn", fn, may_be_async=True)
         hold = None
         try:
-            async with self._trying_once() as hold:
+            async with self._trying_once(within) as hold:
                 return await fn(hold)
         except Busy:
             if hold is not None:
@@ -353,9 +355,12 @@ class Client(BaseClient[Lock]):
 
         return decorate
 
-    def current_hold(self) -> Hold | None:
-        """The hold of this client's innermost scope around the running code, if there is one."""
-        return cast("Hold | None", innermost_hold(self))
+    def current_hold(self, name: str | None = None) -> Hold | None:
+        """The hold of this client's innermost scope around the running code, if there is one.
+
+        Given a name or a `once` key, only the scopes that have it count.
+        """
+        return cast("Hold | None", innermost_hold(self, name))
 
     async def forget(self, key: str) -> bool:
         """Clears the record of a `once` key, and says whether there was one."""

@@ -13,8 +13,8 @@ from opentelemetry import context, metrics, trace
 
 from ._base.client import BaseClient
 from ._base.steps import Steps
-from ._errors import InvalidArgument, LockLost, WatchlockError
-from ._native import VERSION, Spec
+from ._errors import InvalidArgument, LockLost, code_of
+from ._native import VERSION, Spec, span_end
 from ._records import Event
 from ._runtime.telemetry import Traced
 from ._runtime.workers import log
@@ -31,8 +31,6 @@ _COUNTED_EVENTS = {
     "unstored": "Results of once that were not stored",
     "reconnected": "Connections that were replaced",
 }
-_NO_ERRORS = {"acquired", "replayed", "busy", "cancelled"}
-_NO_ERRORS |= {"released", "detached", "stored", "retryable"}
 
 
 def instrument(
@@ -104,26 +102,25 @@ class _Span:
 
     def end(
         self,
-        outcome: str,
+        aim: str,
         error: BaseException | None = None,
         granted: dict[str, int] | None = None,
     ) -> None:
-        span, self._span = self._span, None
+        if (end := span_end(aim, self._series["watchlock.kind"], code_of(error))) is None:
+            return
+        (outcome, is_error), span, self._span = end, self._span, None
         # A forked child has a copy of its parent's spans.
         if span is None or self._pid != os.getpid():
             return
         with _safely():
-            if isinstance(error, LockLost):
-                outcome = "lost"
+            if isinstance(error, LockLost) and outcome == "lost":
                 span.set_attribute("watchlock.reason", error.reason)
-            elif error is not None:
-                outcome = "failed"
             last = {"watchlock.outcome": outcome}
             self._stage.active.add(-1, self._series)
             seconds = time.perf_counter() - self._began
             self._stage.duration.record(seconds, {**self._series, **last}, self._parent)
             span.set_attributes({**last, **(granted or {})})
-            if outcome not in _NO_ERRORS:
+            if is_error:
                 span.set_status(trace.StatusCode.ERROR)
             span.end()
 
@@ -141,7 +138,7 @@ class _Recorder:
         try:
             result = yield from steps
         except BaseException as error:
-            wait.end(error.code.lower() if isinstance(error, WatchlockError) else "cancelled")
+            wait.end("acquired", error)
             raise
         if isinstance(result, str):
             wait.end("replayed")

@@ -34,9 +34,9 @@ pub struct Seen {
 }
 
 impl Seen {
-    /// What it has seen once it is told this.
+    /// What it has seen once it is told of the leader with this token, or of a vacancy.
     #[must_use]
-    pub fn then(self, leader: Option<&Leader>) -> Self {
-        Self { token: leader.map_or(self.token, |leader| leader.token), is_vacant: leader.is_none() }
+    pub fn then(self, token: Option<u64>) -> Self {
+        Self { token: token.unwrap_or(self.token), is_vacant: token.is_none() }
     }
 }

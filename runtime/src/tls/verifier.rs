@@ -8,6 +8,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 use super::certificates::{certificates, server_name};
+use super::roots::default_roots;
 use crate::endpoint::Tls;
 
 #[derive(Debug)]
@@ -49,7 +50,7 @@ impl Trust {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(given.iter().cloned());
         if tls.ca.is_none() {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            roots.add_parsable_certificates(default_roots());
         }
         if roots.is_empty() {
             return Err(

@@ -83,7 +83,7 @@ impl World<'_> {
             require!(leader.token > seen.token || may_go_back, RisingTokens, "{leader:?} follows {seen:?}");
         }
         require!(leader.is_some() || !seen.is_vacant, Contract, "c{client} was told of a vacancy twice");
-        self.clients[client].watcher.seen = seen.then(leader.as_deref());
+        self.clients[client].watcher.seen = seen.then(leader.as_ref().map(|leader| leader.token));
         let delay = self.random.u64(..5 * MS);
         self.tell(client, delay, Input::Watcher(WatcherStep::Ask));
         Ok(())

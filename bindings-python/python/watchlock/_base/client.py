@@ -60,9 +60,9 @@ class BaseClient(Generic[LockT]):
         """The lock with this name. Making one does no I/O."""
         return self._lock(self._settings.lock(name, options), options)
 
-    def rw_lock(self, name: str) -> RwLock[LockT]:
-        """A name that many may read or one may write."""
-        return RwLock(self, name)
+    def rw_lock(self, name: str, **options: Unpack[LockOptions]) -> RwLock[LockT]:
+        """A name that many may read or one may write. `options` go for both sides."""
+        return RwLock(self, name, options)
 
     def semaphore(
         self, name: str, permits: int, count: int = 1, **options: Unpack[LockOptions]
@@ -158,14 +158,19 @@ class BaseClient(Generic[LockT]):
 class RwLock(Generic[LockT]):
     """A writer may take the read side and then release the write side. The reverse is refused."""
 
-    def __init__(self, client: BaseClient[LockT], name: str) -> None:
-        self._client = client
-        self.name = client._settings.side(name, False, {}).name
+    def __init__(self, client: BaseClient[LockT], name: str, options: LockOptions) -> None:
+        self._client, self.name, self._options = client, name, options
+        # Bad options are reported here, as they are for every other primitive.
+        self.write()
 
     def read(self, **options: Unpack[LockOptions]) -> LockT:
-        """The shared side. A waiting writer holds back later readers."""
-        return self._client._lock(self._client._settings.side(self.name, False, options), options)
+        """The shared side, with `options` over the lock's. A waiting writer holds back readers."""
+        return self._side(False, options)
 
     def write(self, **options: Unpack[LockOptions]) -> LockT:
-        """The exclusive side."""
-        return self._client._lock(self._client._settings.side(self.name, True, options), options)
+        """The exclusive side, with `options` over the lock's."""
+        return self._side(True, options)
+
+    def _side(self, writes: bool, options: LockOptions) -> LockT:
+        merged = self._options | options
+        return self._client._lock(self._client._settings.side(self.name, writes, merged), merged)

@@ -6,6 +6,7 @@ import weakref
 from contextvars import ContextVar
 from typing import Any
 
+from .._errors import InvalidArgument
 from .._native import HoldState
 
 # The scopes that the running code is inside or has inherited, outermost first. The engine ignores
@@ -27,12 +28,17 @@ def close_scope(state: HoldState) -> None:
         SCOPES.set(scopes[:-1])
 
 
-def innermost_hold(client: object) -> Any:
+def innermost_hold(client: object, name: object) -> Any:
     """The hold of a client's innermost open scope around the running code, or `None`."""
-    for state in reversed(SCOPES.get()):
-        if (reference := state.scope) and (hold := reference()) and hold._client is client:
-            return hold
-    return None
+    if not (name is None or isinstance(name, str)):
+        raise InvalidArgument(f"name ({name!r}) must be a str")
+    around = (reference() for state in reversed(SCOPES.get()) if (reference := state.scope))
+    holds = [hold for hold in around if hold is not None and hold._client is client]
+    if name is not None:
+        # A lock goes before a `once` key that is spelt alike.
+        named = (hold for hold in holds if name in hold._spec.names)
+        holds = sorted(named, key=lambda hold: hold._spec.kind == "once")
+    return holds[0] if holds else None
 
 
 def current_task() -> object:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Generic, TypeVar
 
-from .._errors import Closed, LockLost
-from .._native import Command, HoldState
+from .._errors import Closed, code_of
+from .._native import Command, HoldState, Seen, after_term
 from .._records import Leader
 from .hold import BaseHold
 from .lock import BaseLock
@@ -35,20 +35,20 @@ class Watch:
 
     def __init__(self, lock: BaseLock[Any]) -> None:
         self._lock = lock
-        self._token, self._is_vacant = 0, False
+        self._seen = Seen()
         self.leader: Leader | None = None
 
     def advance(self) -> Steps[bool]:
         """Waits for the next change. Gives false once the client is closing."""
         call = HoldState()
-        command = Command.next_leader(call, self._lock._spec, self._token, self._is_vacant)
+        command = Command.next_leader(call, self._lock._spec, self._seen)
         try:
             self.leader = leader = yield from self._lock._client._run(command)
         except Closed:
             return False
         finally:
             call.cancel()
-        self._token, self._is_vacant = (leader.token if leader else self._token), leader is None
+        self._seen = self._seen.then(leader.token if leader else None)
         return True
 
 
@@ -68,10 +68,7 @@ class Term:
         pass
 
     def __exit__(self, _: object, error: BaseException | None, *__: object) -> bool:
-        if self.hold is None:
-            self.is_last = isinstance(error, Closed)
-            return self.is_last
-        # An error after the function has returned comes from the release.
-        is_lost = self.hold._state.is_lost or (self._has_returned and error is not None)
-        self.is_last = not is_lost
-        return is_lost and isinstance(error, (LockLost, Closed))
+        is_lost = self.hold is not None and self.hold._state.is_lost
+        step = after_term(self.hold is not None, self._has_returned, is_lost, code_of(error))
+        self.is_last = step != "campaign"
+        return step != "raise"

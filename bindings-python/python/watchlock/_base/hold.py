@@ -104,9 +104,9 @@ class BaseHold:
         tokens = getattr(self, "_tokens", [None])
         return f"<Hold {self.name!r} token={tokens[0]} held={self.held}>"
 
-    def _acquiring(self, within: object, is_scope: bool, try_once: bool = False) -> Command:
-        if not (within is None or isinstance(within, BaseHold)):
-            raise InvalidArgument(f"within ({within!r}) must be a hold")
+    def _acquiring(
+        self, within: BaseHold | None, is_scope: bool, try_once: bool = False
+    ) -> Command:
         # Kept, so that no later task or thread gets its id and passes for it.
         self._task = task = type(self)._current_task()
         outer = None if within is None else within._state
@@ -119,9 +119,9 @@ class BaseHold:
         steps, telemetry = self._client._run(command), self._client._telemetry
         return steps if telemetry is None else awaitable(telemetry.follow_wait(self, steps))
 
-    def _end_span(self, outcome: str, error: BaseException | None = None) -> None:
+    def _end_span(self, aim: str, error: BaseException | None = None) -> None:
         if self._span is not None:
-            self._span.end(outcome, error)
+            self._span.end(aim, error)
 
     def _take(self, command: Command) -> Steps[Self]:
         try:
@@ -131,10 +131,10 @@ class BaseHold:
             self._state.cancel()
             raise
 
-    def _acquire(self, within: object) -> Steps[Self]:
+    def _acquire(self, within: BaseHold | None) -> Steps[Self]:
         return self._take(self._acquiring(within, is_scope=False))
 
-    def _try_acquire(self, within: object) -> Steps[Self | None]:
+    def _try_acquire(self, within: BaseHold | None) -> Steps[Self | None]:
         try:
             return (yield from self._take(self._acquiring(within, is_scope=False, try_once=True)))
         except Busy:
@@ -155,11 +155,9 @@ class BaseHold:
             ticket: str = yield from self._client._run(command)
             self._end_span("detached")
             return ticket
-        except InvalidArgument:
-            is_refused = True
-            raise
         except BaseException as error:
-            self._end_span("failed", error)
+            is_refused = isinstance(error, InvalidArgument)
+            self._end_span("detached", error)
             raise
         finally:
             call.cancel()
@@ -173,7 +171,7 @@ class BaseHold:
             if not (error_type is GeneratorExit and self._is_async):
                 yield from self._client._run(Command.release(self._state))
         except LockLost as loss:
-            self._end_span("lost", loss)
+            self._end_span("released", loss)
             if error_type is None:
                 raise
         finally:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from types import FrameType
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
+from .._errors import InvalidArgument
 from .._native import Command, Spec, pair_with_exit
 from .._records import Status
 from .._values.options import OnLost
@@ -18,8 +19,31 @@ if TYPE_CHECKING:
 HoldT = TypeVar("HoldT", bound=BaseHold)
 
 
+class Place(NamedTuple):
+    """Where a scope is entered or left by hand. Only a frame's own thread may read it."""
+
+    frame: FrameType
+    caller: FrameType | None
+    wrapper: object
+    """A method's instance, whatever it calls that. Without one, the frame itself."""
+
+    @classmethod
+    def of(cls, frame: FrameType) -> Place:
+        code = frame.f_code
+        wrapper = frame.f_locals.get(code.co_varnames[0], frame) if code.co_argcount else frame
+        return cls(frame, frame.f_back, wrapper)
+
+
 class BaseLock(Generic[HoldT]):
-    __slots__ = ("__weakref__", "_client", "_on_lost", "_spec", "_tries_once", "_unpaired")
+    __slots__ = (
+        "__weakref__",
+        "_client",
+        "_on_lost",
+        "_spec",
+        "_tries_once",
+        "_unpaired",
+        "_within",
+    )
 
     _hold_class: type[HoldT]
 
@@ -28,13 +52,20 @@ class BaseLock(Generic[HoldT]):
         self._spec = spec
         self._on_lost = on_lost
         self._tries_once = False
-        # The scopes whose `__enter__` was called by hand, oldest first, with the calling frames.
-        self._unpaired: dict[HoldT, FrameType] = {}
+        self._within: BaseHold | None = None
+        # The scopes whose `__enter__` was called by hand, oldest first.
+        self._unpaired: dict[HoldT, Place] = {}
 
     @property
     def name(self) -> str:
         """The name; of several, the first in sorted order."""
         return self._spec.name
+
+    def within(self, hold: BaseHold | None) -> Self:
+        """The same lock, which re-enters `hold` from any thread or task. `None` adds nothing."""
+        lock = type(self)(self._client, self._spec, self._on_lost)
+        lock._within = self._outer(hold)
+        return lock
 
     def __repr__(self) -> str:
         return f"<Lock {self.name!r}>"
@@ -42,9 +73,17 @@ class BaseLock(Generic[HoldT]):
     def _new_hold(self) -> HoldT:
         return self._hold_class(self._client, self._spec, self._on_lost)
 
-    def _trying_once(self) -> Self:
+    def _outer(self, within: object) -> BaseHold | None:
+        """The hold that a call re-enters: the one that it was given, or else the lock's."""
+        if within is None:
+            return self._within
+        if not isinstance(within, BaseHold):
+            raise InvalidArgument(f"within ({within!r}) must be a hold")
+        return within
+
+    def _trying_once(self, within: BaseHold | None) -> Self:
         """The same lock, whose scopes make one attempt."""
-        lock = type(self)(self._client, self._spec, self._on_lost)
+        lock = self.within(within)
         lock._tries_once = True
         return lock
 
@@ -54,13 +93,18 @@ class BaseLock(Generic[HoldT]):
     def _force_release(self, token: int | None, foreign: bool) -> Steps[bool]:
         return self._client._run(Command.force_release(self._spec, token, foreign))
 
-    def _entering(self, hold: HoldT, frame: FrameType) -> tuple[Command, FrameType | None]:
-        """The call that acquires for a scope, and the frame if that enters by hand."""
-        opener = None if pair_with_exit(hold, hold._state, frame) else frame
-        return hold._acquiring(None, True, self._tries_once), opener
+    def _entering(self, hold: HoldT, frame: FrameType) -> tuple[Command, Place | None]:
+        """The call that acquires for a scope, and the place if that is entered by hand."""
+        # A frame that has entered by hand may have looked up the exit for that earlier scope.
+        is_by_hand = self._unpaired and any(
+            p.frame is frame for p in self._unpaired.copy().values()
+        )
+        is_paired = not is_by_hand and pair_with_exit(self, hold, hold._state, frame)
+        command = hold._acquiring(self._within, True, self._tries_once)
+        return command, None if is_paired else Place.of(frame)
 
     def _open(
-        self, hold: HoldT, granted: tuple[tuple[int, ...], int], opener: FrameType | None
+        self, hold: HoldT, granted: tuple[tuple[int, ...], int], opener: Place | None
     ) -> None:
         """Opens the scope. The caller cancels the hold if this raises."""
         hold._begin(granted)
@@ -74,13 +118,12 @@ class BaseLock(Generic[HoldT]):
 
     def _take_unpaired(self, frame: FrameType) -> HoldT:
         """The hold that a call of `__exit__` by hand means, as from a wrapper's own `__exit__`."""
-        entered, wrapper = self._unpaired.copy(), _first_argument(frame)
-        wrapped = [hold for hold, opener in entered.items() if _first_argument(opener) is wrapper]
-        caller = frame.f_back
+        entered, here = self._unpaired.copy(), Place.of(frame)
+        wrapped = [hold for hold, place in entered.items() if place.wrapper is here.wrapper]
         own = (
-            [hold for hold, opener in entered.items() if opener is frame]
+            [hold for hold, place in entered.items() if place.frame is frame]
             # A wrapper may itself be shared, by `with` blocks in many frames.
-            or [hold for hold in wrapped if caller is not None and entered[hold].f_back is caller]
+            or [hold for hold in wrapped if here.caller and entered[hold].caller is here.caller]
             or [hold for hold in wrapped or entered if hold._state in SCOPES.get()]
         )
         if not own and len(wrapped or entered) != 1:
@@ -91,9 +134,3 @@ class BaseLock(Generic[HoldT]):
         hold = (own or wrapped or list(entered))[-1]
         del self._unpaired[hold]
         return hold
-
-
-def _first_argument(frame: FrameType) -> object:
-    """A method's instance, whatever it calls that. Without one, the frame itself."""
-    code = frame.f_code
-    return frame.f_locals.get(code.co_varnames[0], frame) if code.co_argcount else frame

@@ -8,8 +8,8 @@ from .._records import Event
 
 
 class HoldSpan(Protocol):
-    def end(self, outcome: str, error: BaseException | None = None) -> None:
-        """Only the first end counts. `error` is the client's own, from ending the hold."""
+    def end(self, aim: str, error: BaseException | None = None) -> None:
+        """Only the first end counts. `aim` is the outcome if the last call has no `error`."""
 
 
 class Traced(Protocol):

@@ -103,12 +103,21 @@ fn report(client: u64, event: &Event) {
     );
 }
 
+fn rw_lock(client: &Client, spec: &Value) -> watchlock::RwLock {
+    let both = spec["both"].as_object().into_iter().flatten();
+    both.fold(client.rw_lock(text(&spec["name"])), |lock, (key, value)| match key.as_str() {
+        "wait" => lock.wait(duration(value)),
+        "label" => lock.label(text(value)),
+        _ => panic!("unknown option {key} of a read/write lock"),
+    })
+}
+
 pub fn lock(client: &Client, spec: &Value) -> Lock {
     let name = || text(&spec["name"]);
     let lock = match text(&spec["kind"]) {
         "lock" => client.lock(name()),
-        "read" => client.rw_lock(name()).read(),
-        "write" => client.rw_lock(name()).write(),
+        "read" => rw_lock(client, spec).read(),
+        "write" => rw_lock(client, spec).write(),
         "adopt" => client.adopt(text(&spec["ticket"])),
         "semaphore" => client.semaphore(name(), count(&spec["permits"])).count(count(&spec["count"])),
         _ => client.lock_all(spec["names"].as_array().expect("names").iter().map(text)),

@@ -121,7 +121,12 @@ impl Worker {
             "run" if request["if_free"] == true => {
                 json!(lock().run_if_free(async |hold| self.obey(request, &hold).await).await?.transpose()?)
             }
-            "current_hold" => client().current_hold().map(|hold| hold.token()).into(),
+            "current_hold" => {
+                let name = request["name"].as_str();
+                let hold =
+                    name.map_or_else(|| client().current_hold(), |name| client().current_hold_of(name));
+                hold.map(|hold| hold.token()).into()
+            }
             "leader" | "campaign" | "watch" => election::perform(&client(), request).await?,
             "run" => json!(lock().try_run(async |hold| self.obey(request, &hold).await).await?),
             "once" => {
