@@ -44,13 +44,11 @@ def steps(client: watchlock.Client, url: str) -> Iterator[tuple[str, Callable[[]
         yield f"`list` of {count:,} held names", partial(client.list, f"{count}:*")
         for hold in holds:
             hold.release()
+    packaged = Path(sys.executable).with_name("watchlock")
     commands = [
         ("`true` alone", []),
         ("`watchlock run` around `true`", [COMMAND, "run", "--url", url, "job", "--"]),
-        (
-            "the same, from the Python package",
-            [sys.executable, "-m", "watchlock", "run", "--url", url, "job", "--"],
-        ),
+        ("the same, from the Python package", [packaged, "run", "--url", url, "job", "--"]),
     ]
     for label, command in commands:
         yield label, partial(subprocess.run, [*command, "true"], check=True)

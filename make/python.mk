@@ -39,8 +39,9 @@ build-free-threaded: venv $(FREE_THREADED)/.installed
 	$(MATURIN) build --locked --quiet -i $(FREE_THREADED)/bin/python -m bindings-python/Cargo.toml --out target/free-threaded
 	$(FREE_THREADED)/bin/python -m pip install --quiet --disable-pip-version-check --force-reinstall target/free-threaded/*.whl
 
-# PYTHON_GIL keeps the GIL off when a test imports a framework that would turn it on.
+# PYTHON_GIL keeps the GIL off when a test imports a framework that would turn it on. This build's allocator
+# would reserve a gigabyte at the start, which a test with a memory cap counts.
 test-free-threaded: setup workers build-wasm build-free-threaded
 	$(FREE_THREADED)/bin/python -c "import sys, watchlock.aio; sys.exit(sys._is_gil_enabled())"
-	PYTHON_GIL=0 $(FREE_THREADED)/bin/python -m pytest -n 4 bindings-python/tests
+	PYTHON_GIL=0 MIMALLOC_ARENA_RESERVE=0 $(FREE_THREADED)/bin/python -m pytest -n 4 bindings-python/tests
 	PYTHON_GIL=0 $(FREE_THREADED)/bin/python -m pytest -n $(JOBS) tests/conformance --bindings python,asyncio

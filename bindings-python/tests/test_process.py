@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-import watchlock
 from harness import eventually
 
 
@@ -99,15 +98,3 @@ def test_no_lock_is_stranded_by_20000_signals_in_a_tight_loop(run):
 @pytest.mark.parametrize("where", ["a_clients_first_call", "a_task"])
 def test_no_lock_is_stranded_by_a_signal_in(run, where):
     run("exiting", f"interrupted_in_{where}")
-
-
-def test_the_package_has_the_command(python, client, name):
-    def command(*arguments):
-        process = python("-m", "watchlock", *arguments, stdout=subprocess.PIPE)
-        return process.communicate(timeout=30)[0], process.returncode
-
-    assert command("--version") == (f"watchlock {watchlock.__version__}\n", 0)
-    token, status = command("run", name, "--", "sh", "-c", "echo $WATCHLOCK_TOKEN; exit 7")
-    assert status == 7
-    with client.lock(name) as hold:
-        assert hold.token > int(token)
