@@ -6,7 +6,7 @@ import type { Hold } from "./hold";
 import type { RulesClass } from "./http/rules";
 import type { Codec, Json, Storable } from "./json";
 import { Lock, RwLock } from "./lock";
-import { begin, once, specOf } from "./once";
+import { begin, forget, once, resolve, specOf } from "./once";
 import type { Running } from "./once";
 import { innermostHold } from "./scopes";
 import type { ClientState, Observer } from "./client-state";
@@ -18,6 +18,7 @@ import type {
   OnceResult,
   OnceStatus,
   SemaphoreOptions,
+  SettleOptions,
   Stats,
 } from "./types";
 
@@ -25,8 +26,8 @@ type Operation<T> = (hold: Hold) => T | PromiseLike<T>;
 type IfStorable<T> = [T] extends [Storable<T>]
   ? unknown
   : "an operation whose result is JSON, or has a codec";
-type PlainOptions = OnceOptions & { codec?: undefined };
-type CodecOptions<T, Stored> = OnceOptions & { codec: Codec<T, Stored> };
+type PlainOptions<T> = OnceOptions<NoInfer<T | Json<T>>> & { codec?: undefined };
+type CodecOptions<T, Stored> = OnceOptions<NoInfer<T>> & { codec: Codec<T, Stored> };
 
 const SEMAPHORE_OPTIONS = { ...LOCK_OPTIONS, count };
 const ELECTION_OPTIONS = { value: text, watchdogTimeout: duration, label };
@@ -99,7 +100,7 @@ export abstract class BaseClient implements AsyncDisposable {
    *
    * An error may come after the effect, so later callers get `OutcomeUnknown`, unless `retryOn` accepts it.
    */
-  once<T>(key: string, operation: Operation<T> & IfStorable<T>, options?: PlainOptions): Promise<Json<T>>;
+  once<T>(key: string, operation: Operation<T> & IfStorable<T>, options?: PlainOptions<T>): Promise<Json<T>>;
   /** With a `codec`, every caller gets what its `decode` makes of the stored value. */
   once<T, Stored>(key: string, operation: Operation<T>, options: CodecOptions<T, Stored>): Promise<T>;
   async once(key: string, operation: Operation<unknown>, options?: OnceOptions): Promise<unknown> {
@@ -110,7 +111,7 @@ export abstract class BaseClient implements AsyncDisposable {
   onceDetailed<T>(
     key: string,
     operation: Operation<T> & IfStorable<T>,
-    options?: PlainOptions,
+    options?: PlainOptions<T>,
   ): Promise<OnceResult<Json<T>>>;
   onceDetailed<T, Stored>(
     key: string,
@@ -145,9 +146,21 @@ export abstract class BaseClient implements AsyncDisposable {
     return undefined;
   }
 
-  /** Clears the record of a `once` key, so that it can run again. Says whether there was one. */
-  async forget(key: string): Promise<boolean> {
-    return this.#state.ask(`{"forceRelease":[${specOf(key)},null,false]}`);
+  /**
+   * Stores `result` as what really became of a `once` key whose outcome is unknown, and says whether it did.
+   * The fingerprint stays, and `codec` is as in `once`.
+   */
+  resolve<T, Stored>(
+    key: string,
+    result: T,
+    options?: SettleOptions & { codec?: Codec<T, Stored> | undefined },
+  ): Promise<boolean> {
+    return resolve(this.#state, key, result, options);
+  }
+
+  /** Clears a `once` key whose outcome is unknown, so that it runs again, and says whether it did. */
+  forget(key: string, options?: SettleOptions): Promise<boolean> {
+    return forget(this.#state, key, options);
   }
 
   /** How the last run of a `once` key stands, or null if it has no record. */

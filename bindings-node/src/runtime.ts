@@ -13,6 +13,12 @@ export function warn(message: string): void {
   process.emitWarning(message, "WatchlockWarning");
 }
 
+/** It never throws, whatever the user's code has thrown: its callers may have a hold to end. */
 export function messageOf(error: unknown): string {
-  return (error instanceof Error ? error.message : inspect(error)).toWellFormed();
+  try {
+    const message: unknown = error instanceof Error ? error.message : inspect(error);
+    return (typeof message === "string" ? message : inspect(message)).toWellFormed();
+  } catch {
+    return "an error that cannot be shown";
+  }
 }

@@ -1,3 +1,5 @@
+import type { Hold } from "./hold";
+
 /** The options that both builds take. Durations are milliseconds. */
 export interface CommonOptions {
   /** The lease of a renewed lock, which is renewed every third of it. Default 30,000; at least 100. */
@@ -48,15 +50,21 @@ export interface SemaphoreOptions extends LockOptions {
 }
 
 /** The options of `once`. Durations are milliseconds. */
-export interface OnceOptions {
+export interface OnceOptions<T = unknown> {
   /** Identifies the request. The same key with another fingerprint, or none, fails as `Mismatch`. */
   fingerprint?: string | Uint8Array | undefined;
-  /** How long the result is kept. Default 24 h. */
+  /** How long the key is remembered. Default: 24 h for a result, and 7 days for an unknown outcome. */
   keep?: number | undefined;
   /** How long to wait for a run in progress before failing as `Busy`. Default: no limit. */
   wait?: number | undefined;
   /** Gives true for an error that shows that nothing happened, so that the next caller runs it. Default: none does. */
   retryOn?: ((error: unknown) => boolean) | undefined;
+  /**
+   * When the last outcome is unknown, one caller runs this while the others wait. It gives the result to store, or
+   * `NOT_DONE` to have the operation run. If it throws, or gives null or nothing, the call rejects with
+   * `OutcomeUnknown`. It goes before `onCrash`. Default: none.
+   */
+  recover?: ((hold: Hold) => Recovered<T> | PromiseLike<Recovered<T>>) | undefined;
   /** After a run that threw or was cut short: `"fail"` as `OutcomeUnknown` (the default), or `"retry"`. */
   onCrash?: "fail" | "retry" | undefined;
   /** The hold is lost after this long, which counts as a crash. Default: never. */
@@ -69,10 +77,21 @@ export interface OnceOptions {
   signal?: AbortSignal | undefined;
 }
 
+/** What `recover` gives. The symbol is `NOT_DONE`, whose own type TypeScript drops from a function that returns it. */
+export type Recovered<T> = T | symbol | null | undefined;
+
+/** Which record `resolve` and `forget` act on. The default is any whose outcome is unknown. */
+export interface SettleOptions {
+  /** Only if its last run is still the one with this token. */
+  token?: number | undefined;
+  /** Even if it is running or has finished. A run in progress then loses its hold. */
+  force?: boolean | undefined;
+}
+
 /** What `onceDetailed` gives. */
 export interface OnceResult<T> {
   value: T;
-  /** Whether another call ran the operation, and this one got what that stored. */
+  /** Whether another call ran the operation, and this one got what that stored or what `recover` found. */
   replayed: boolean;
 }
 
@@ -199,6 +218,10 @@ export interface OnceStatus {
   timeLeft: number | null;
   /** The type of the error, if it has failed. */
   error: string | null;
+  /** The method of its HTTP request, if an adapter ran it. */
+  method: string | null;
+  /** That request's path. */
+  path: string | null;
   /** The callers that hold something while they wait for it, longest first. Redis has no record of the others. */
   waiting: Waiter[];
   /** The deadlocks that its waiters are part of; see `Listing`. */

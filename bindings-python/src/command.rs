@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use watchlock_runtime::core::{
-    Command, Context, DEFAULT_GRACE, Ending, Error, ForceOptions, Id, LockSpec, Seen,
+    Command, Context, DEFAULT_GRACE, Ending, Error, ForceOptions, Id, LockSpec, Seen, SettleOptions,
 };
 use watchlock_runtime::{Mailbox, Port};
 
@@ -133,6 +133,28 @@ impl PyCommand {
     #[staticmethod]
     fn retryable(state: Py<HoldState>) -> Self {
         Self(Call::Release(state, Ending::Retryable))
+    }
+
+    #[staticmethod]
+    fn provisional(state: Py<HoldState>, result: String, error: String) -> Self {
+        Self(Call::Release(state, Ending::Provisional { result, error }))
+    }
+
+    #[staticmethod]
+    fn unused(state: Py<HoldState>) -> Self {
+        Self(Call::Release(state, Ending::Unused))
+    }
+
+    #[staticmethod]
+    fn settle(
+        spec: &Spec,
+        json: Option<String>,
+        token: &Bound<'_, PyAny>,
+        force: &Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        let token = options::optional("token", token, options::integer)?;
+        let options = SettleOptions { token, force: options::flag("force", force)? };
+        Ok(Self(Call::Plain(Command::Settle(spec.0.clone(), json, options))))
     }
 
     #[staticmethod]

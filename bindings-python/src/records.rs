@@ -52,6 +52,8 @@ pub fn once_status(py: Python<'_>, status: OnceStatus) -> Value<'_> {
         age: seconds(status.age),
         time_left: seconds(status.time_left),
         error: status.error,
+        method: status.method,
+        path: status.path,
         waiting: waiters(py, status.waiting)?,
         deadlocks: tuple(py, status.deadlocks, waiters)?,
     })

@@ -105,9 +105,15 @@ impl Settings {
         let mut once = OnceOptions::default();
         options::each("OnceOptions", given, |option, value| match option {
             "retry_on" => Ok(true),
-            // Only the HTTP adapters give this one, and they mark it as private.
-            "former_fingerprint" => Ok(false),
-            "_former_fingerprint" => once.set(&option[1..], &mut Given(option, value)),
+            "recover" => {
+                once.recovers = (!value.is_none()).then_some(true);
+                Ok(true)
+            }
+            // Only the HTTP adapters give these, and they mark them as private.
+            "former_fingerprint" | "request" | "recovers" => Ok(false),
+            "_former_fingerprint" | "_request" | "_recovers" => {
+                once.set(&option[1..], &mut Given(option, value))
+            }
             _ => once.set(option, &mut Given(option, value)),
         })?;
         LockSpec::once(&self.config, &text("key", key)?, &once).map(Spec).map_err(exception)

@@ -103,13 +103,6 @@ def test_a_blocking_lock_refuses_an_async_function_behind_a_plain_one(client, na
     assert not client.lock(name).status().locked
 
 
-def test_an_operation_that_releases_its_hold_does_not_seem_stored(client, aio_client, name):
-    with pytest.raises(watchlock.LockLost, match="released"):
-        client.once(name, lambda hold: hold.release())
-    with pytest.raises(watchlock.LockLost, match="released"):
-        asyncio.run(aio_client.once(f"{name}-aio", lambda hold: hold.release()))
-
-
 @pytest.mark.parametrize("lease", [90, 90.0, timedelta(minutes=1.5), Fraction(180, 2)])
 def test_a_duration_is_seconds_or_a_timedelta(client, name, lease):
     with client.lock(name, lease=lease):

@@ -61,3 +61,48 @@ def test_a_dict_that_would_lose_an_entry_is_refused(client, name):
     assert client.once(name, lambda _: {1: "a", "2": "b"}) == {"1": "a", "2": "b"}
     with pytest.raises(watchlock.InvalidArgument, match="keys"):
         client.once(f"{name}-clash", lambda _: [{1: "a", "1": "b"}])
+
+
+class Unspeakable(Exception):
+    def __str__(self):
+        raise SystemExit
+
+
+@pytest.mark.parametrize("error", [Unspeakable, ValueError("\ud800"), StopIteration, SystemExit])
+def test_whatever_a_callback_raises_the_key_stops_running(client, name, error):
+    ends = (Exception, SystemExit)
+    with pytest.raises(ends):
+        client.once(name, lambda _: 1, result=watchlock.Codec(raising(error), int))
+    with pytest.raises(ends):
+        client.once(f"{name}-2", raising(error))
+    with pytest.raises(ends):
+        client.once(f"{name}-2", lambda _: 1, recover=raising(error))
+    assert client.stats().held == 0
+    for key in (name, f"{name}-2"):
+        with pytest.raises((watchlock.OutcomeUnknown, watchlock.InvalidArgument)):
+            client.once(key, lambda _: 1, wait=10)
+
+
+def test_recover_and_resolve_go_through_the_codec(client, name):
+    codec, down = watchlock.Codec(sorted, set), OSError("down")
+    for key in (name, f"{name}-2"):
+        with pytest.raises(TimeoutError):
+            client.once(key, raising(TimeoutError))
+    with pytest.raises(watchlock.OutcomeUnknown) as unknown:
+        client.once(name, pytest.fail, recover=raising(down))
+    assert unknown.value.__cause__ is down
+    healed = client.once_detailed(name, pytest.fail, result=codec, recover=lambda _: {7})
+    assert (healed.value, healed.replayed) == ({7}, True)
+    with pytest.raises(watchlock.InvalidArgument, match="cannot be stored"):
+        client.resolve(f"{name}-2", {8})
+    assert client.resolve(f"{name}-2", {8}, result=codec)
+    assert client.once(f"{name}-2", pytest.fail, result=codec) == {8}
+
+
+def test_an_operation_cannot_end_its_hold_with_a_block(client, name):
+    def operation(hold):
+        with pytest.raises(watchlock.InvalidArgument, match="returning"), hold:
+            pass
+        return hold.held
+
+    assert client.once(name, operation) is True

@@ -66,14 +66,15 @@ pub enum Action {
         #[arg(long, conflicts_with = "token")]
         foreign: bool,
     },
-    /// Clear the record of a once key, so that it runs again
-    Forget {
-        /// The once key
-        key: String,
-        /// Clear it whatever its state, without asking
-        #[arg(long, short)]
-        force: bool,
+    /// Store what really became of a once key whose outcome is unknown
+    Resolve {
+        #[command(flatten)]
+        record: Record,
+        #[command(flatten)]
+        resolution: Resolution,
     },
+    /// Clear a once key whose outcome is unknown, so that it runs again
+    Forget(Record),
     /// Check that Redis is fit for locks, and say what to change
     Doctor,
     /// Print a completion script for a shell
@@ -81,6 +82,25 @@ pub enum Action {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Args)]
+pub struct Record {
+    /// The once key
+    pub key: String,
+    /// Act only if the last run is still the one with this token, without asking
+    #[arg(long)]
+    pub token: Option<u64>,
+    /// Act even if it is running or has finished, without asking
+    #[arg(long, short)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct Resolution {
+    /// The result that later callers get
+    #[arg(long, value_name = "JSON", allow_negative_numbers = true, required = true)]
+    pub result: Option<String>,
 }
 
 #[derive(Args)]

@@ -1,11 +1,11 @@
-//! `status`, `list`, `unlock` and `forget`.
+//! `status`, `list` and `unlock`.
 
 use std::io::{self, IsTerminal, Write};
 use std::slice;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use watchlock::{Cause, Client, Error, ForceOptions, HolderStatus, Listing, LockKind, OnceState, OnceStatus};
+use watchlock::{Cause, Client, Error, ForceOptions, HolderStatus, Listing, LockKind};
 
 use crate::exit::{self, Stop};
 use crate::show;
@@ -103,44 +103,7 @@ pub async fn unlock(
     Ok(if is_freed { 0 } else { exit::FAILURE })
 }
 
-pub async fn forget(client: &Client, key: &str, force: bool, json: bool) -> Result<u8, Stop> {
-    let is_forgotten = if force {
-        client.forget(key).await?
-    } else if let Some(shown) = client.once_status(key).await? {
-        forget_if_confirmed(client, &shown).await?
-    } else {
-        false
-    };
-    match (json, is_forgotten) {
-        (true, _) => show::print_json(&json!({ "key": key, "forgotten": is_forgotten }))?,
-        (false, true) => show::print(format_args!("forgot {key:?}"))?,
-        (false, false) => show::note(&format!("found no such record of {key:?}")),
-    }
-    Ok(if is_forgotten { 0 } else { exit::FAILURE })
-}
-
-/// The answer is about the run that was shown, as it stood then.
-async fn forget_if_confirmed(client: &Client, shown: &OnceStatus) -> Result<bool, Stop> {
-    let danger = match shown.state {
-        OnceState::Running => "It is still running",
-        OnceState::Crashed | OnceState::Failed => "Its effect may have happened",
-        OnceState::Done | OnceState::Unstorable => "It has run",
-    };
-    let question = format!("{danger}, and the next caller will run it again. Forget it?");
-    if !confirm(&table(&[], slice::from_ref(shown), &shown.deadlocks), &question)? {
-        return Err(Stop::new(exit::FAILURE, "left as it is; --force forgets without asking"));
-    }
-    let now = client.once_status(&shown.key).await?;
-    if let Some(now) = now.filter(|now| (now.token, now.state) != (shown.token, shown.state)) {
-        let change =
-            format!("left as it is, since it has changed: attempt {} is {}", now.attempt, now.state.as_str());
-        return Err(Stop::new(exit::FAILURE, change));
-    }
-    let options = ForceOptions { token: Some(shown.token), ..ForceOptions::default() };
-    Ok(client.forget_with(&shown.key, options).await?)
-}
-
-fn confirm(table: &str, question: &str) -> io::Result<bool> {
+pub fn confirm(table: &str, question: &str) -> io::Result<bool> {
     write!(io::stderr(), "{table}\n{question} [y/N] ")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;

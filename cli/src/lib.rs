@@ -8,6 +8,7 @@ mod exit;
 mod inspect;
 mod nesting;
 mod run;
+mod settle;
 mod show;
 mod table;
 
@@ -58,7 +59,10 @@ async fn perform(arguments: Arguments) -> Result<u8, Stop> {
             let options = ForceOptions { token, foreign, holder_id: None };
             inspect::unlock(&client, &name, force, options, json).await
         }
-        Action::Forget { key, force } => inspect::forget(&client, &key, force, json).await,
+        Action::Resolve { record, resolution } => {
+            settle::settle(&client, record, Some(resolution), json).await
+        }
+        Action::Forget(record) => settle::settle(&client, record, None, json).await,
         Action::Doctor => doctor::examine(&client, json).await,
         Action::Completions { shell } => {
             let mut script = Vec::new();

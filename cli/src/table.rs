@@ -57,10 +57,12 @@ fn once_row(status: &OnceStatus) -> Row {
     let kind = format!("once {}", status.state.as_str());
     let runner = status.holder.as_ref().map_or("-".into(), Holder::to_string);
     let (age, left) = (duration(status.age), duration(status.time_left));
-    let mut details = waiter_lines(&status.waiting, status.waiting.len());
+    let request = status.method.as_ref().zip(status.path.as_ref());
+    let mut details = Vec::from_iter(request.map(|(method, path)| safe(&format!("{method} {path}"))));
+    details.extend(waiter_lines(&status.waiting, status.waiting.len()));
     if matches!(status.state, OnceState::Crashed | OnceState::Failed) {
         let ending =
-            status.error.as_ref().map_or("was cut short".into(), |it| format!("raised {}", safe(it)));
+            status.error.as_ref().map_or("was cut short".into(), |it| format!("failed with {}", safe(it)));
         details
             .push(format!("attempt {} {ending}, so its effect may or may not have happened", status.attempt));
     }

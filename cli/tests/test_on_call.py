@@ -1,11 +1,11 @@
-"""What `list`, `status` and `forget` show of waiters, deadlocks and `once` keys."""
+"""What the command shows of waiters, deadlocks and `once` keys, and how it settles those."""
 
 import contextlib
 import socket
 
 import pytest
 
-from harness import Worker, eventually
+from harness import Worker, eventually, raises
 
 HOSTILE = "a\x1b[2J\n\x9b31m\u202e"
 
@@ -80,23 +80,49 @@ def test_hung_and_crashed_runs_are_shown(watchlock, connect, server):
     assert "once done" in watchlock("status", "finished").stdout
 
 
-@pytest.mark.parametrize(("answer", "is_forgotten"), [("", False), ("y\n", True)])
-def test_forget_shows_the_run_and_asks(watchlock, connect, answer, is_forgotten):
+def fail(client, key, **options):
+    run = client.start_once(key, **options).entered()
+    with raises("BODY"):
+        run.leave(fail=True)
+    return run.hold.token
+
+
+@pytest.mark.parametrize(("answer", "state"), [("", "failed"), ("y\n", None)])
+def test_forget_shows_the_run_and_asks(watchlock, connect, answer, state):
     client = connect()
-    client.once("pay", 1, label="request 1")
+    fail(client, "pay", label="request 1")
     result = watchlock("forget", "pay", input=answer)
     assert "request 1" in result.stderr
-    assert (result.returncode == 0, client.once("pay", 2) == 2) == (is_forgotten, is_forgotten)
+    assert (client.once_status("pay") or {}).get("state") == state
+    assert result.returncode == (1 if state else 0)
 
 
-def test_a_yes_does_not_forget_a_run_that_has_finished_since(watchlock, connect):
+@pytest.mark.parametrize("command", [["forget"], ["resolve", "--result", "0"]])
+def test_a_yes_is_only_for_the_run_that_was_shown(watchlock, connect, command):
     client = connect()
-    run = client.start_once("pay").entered()
-    forget = watchlock.start("forget", "pay")
-    assert "KIND" in forget.stderr.readline()
-    run.leave(1)
-    forget.communicate("y\n")
-    assert (forget.returncode, client.once("pay", 2)) == (1, 1)
+    fail(client, "pay")
+    asking = watchlock.start(*command, "pay")
+    assert "KIND" in asking.stderr.readline()
+    token = fail(client, "pay", on_crash="retry")
+    asking.communicate("y\n")
+    assert (asking.returncode, client.once_status("pay")["state"]) == (1, "failed")
+    assert watchlock(*command, "pay", "--token", str(token)).returncode == 0
 
+
+def test_a_finished_run_is_forgotten_only_by_force(watchlock, connect):
+    client = connect()
+    client.once("pay", 1)
+    result = watchlock("forget", "pay", input="y\n")
+    assert (result.returncode, "--force" in result.stderr, client.once("pay", 2)) == (1, True, 1)
     assert watchlock.json("forget", "pay", "--force") == {"key": "pay", "forgotten": True}
     assert watchlock("forget", "pay").returncode == 1
+
+
+def test_resolve_stores_its_json_as_given(watchlock, connect, server):
+    client, text = connect(), '{"id": 123456789012345678901234567890, "a": "\u00e9"}'
+    token = str(fail(client, "pay"))
+    refused = watchlock("resolve", "pay", "--token", token, "--result", "ch_1")
+    assert (refused.returncode, "must be JSON" in refused.stderr) == (2, True)
+    result = watchlock.json("resolve", "pay", "--token", token, "--result", text)
+    assert result == {"key": "pay", "resolved": True}
+    assert server.admin.hmget("watchlock:once:pay", "state", "result") == ["done", text]

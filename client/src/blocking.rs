@@ -10,13 +10,17 @@
 //!
 //! A scope belongs to the thread that runs its body. A wait cannot be cancelled, except by closing the client.
 
+use std::future::{Ready, ready};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::call::block_on;
-use crate::{Error, ForceOptions, Leader, Listing, NoRetry, OnCrash, OnceStatus, RetryOn, Stats, Status};
+use crate::{
+    Error, ForceOptions, Leader, Listing, NoRecovery, NoRetry, OnCrash, OnceStatus, Recover, Recovered,
+    RetryOn, SettleOptions, Stats, Status,
+};
 
 /// Methods that do what those of the async type `$of` do. `$wrap` makes the result out of theirs.
 macro_rules! forward {
@@ -68,7 +72,9 @@ impl Client {
     forward! { Client, std::convert::identity; fn testing(&self) -> Result<crate::Testing, Error>; }
     forward! { Client, block_on;
         fn forget(&self, key: &str) -> Result<bool, Error>;
-        fn forget_with(&self, key: &str, options: ForceOptions) -> Result<bool, Error>;
+        fn forget_with(&self, key: &str, options: SettleOptions) -> Result<bool, Error>;
+        fn resolve(&self, key: &str, result: &impl Serialize) -> Result<bool, Error>;
+        fn resolve_with(&self, key: &str, result: &impl Serialize, options: SettleOptions) -> Result<bool, Error>;
         fn once_status(&self, key: &str) -> Result<Option<OnceStatus>, Error>;
         fn list(&self, pattern: &str) -> Result<Listing, Error>;
         fn ping(&self) -> Result<(), Error>;
@@ -223,9 +229,21 @@ impl Drop for Hold {
 /// An operation that runs a single time for its key, however often it is asked for.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Once<R = NoRetry>(crate::Once<R>);
+pub struct Once<R = NoRetry, L = NoRecovery>(crate::Once<R, L>);
 
-impl<R> Once<R> {
+/// The function that [`Once::recover`] was given.
+#[derive(Clone, Debug)]
+pub struct LookUp<F>(F);
+
+impl<T, E, F: Fn(Hold) -> Result<Recovered<T>, E>> Recover<T, E> for LookUp<F> {
+    type Future = Ready<Result<Recovered<T>, E>>;
+
+    fn look_up(&self, hold: crate::Hold) -> Self::Future {
+        ready(self.0(Hold(hold)))
+    }
+}
+
+impl<R, L> Once<R, L> {
     forward! { Once;
         fn fingerprint(self, fingerprint: impl Into<Vec<u8>>);
         fn label(self, label: impl Into<String>);
@@ -237,8 +255,13 @@ impl<R> Once<R> {
     }
 
     /// Names the errors that show that the operation had no effect, so that the next caller runs it. Default: none.
-    pub fn retry_on<E, F: Fn(&E) -> bool>(self, is_retryable: F) -> Once<F> {
+    pub fn retry_on<E, F: Fn(&E) -> bool>(self, is_retryable: F) -> Once<F, L> {
         Once(self.0.retry_on(is_retryable))
+    }
+
+    /// Finds out what became of a run whose outcome is unknown; see [`watchlock::Once::recover`](crate::Once::recover).
+    pub fn recover<T, E, F: Fn(Hold) -> Result<Recovered<T>, E>>(self, look_up: F) -> Once<R, LookUp<F>> {
+        Once(self.0.recover_by(LookUp(look_up)))
     }
 
     /// Runs `operation` and stores its result, or gives the stored one; see [`watchlock::Once::run`](crate::Once::run).
@@ -247,6 +270,7 @@ impl<R> Once<R> {
         T: Serialize + DeserializeOwned,
         E: From<Error>,
         R: RetryOn<E>,
+        L: Recover<T, E>,
     {
         block_on(self.0.run(async |hold| operation(Hold(hold))))
     }
@@ -260,6 +284,7 @@ impl<R> Once<R> {
         T: Serialize + DeserializeOwned,
         E: From<Error>,
         R: RetryOn<E>,
+        L: Recover<T, E>,
     {
         block_on(self.0.run_detailed(async |hold| operation(Hold(hold))))
     }

@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use serde::Serialize;
 use watchlock_core::{ClientOptions, Command, DEFAULT_GRACE, Kind, LockSpec, OnceOptions, Outcome};
 use watchlock_runtime::{DEFAULT_CREDENTIALS_REFRESH, Host};
 
@@ -9,8 +10,8 @@ use crate::call::{Call, unexpected};
 use crate::hold::Scope;
 use crate::observer::{CredentialsSource, Hook, Observer};
 use crate::{
-    Credentials, Election, Error, Event, ForceOptions, Hold, Listing, Lock, NoRetry, Once, OnceStatus,
-    RwLock, Stats,
+    Credentials, Election, Error, Event, Hold, Listing, Lock, NoRecovery, NoRetry, Once, OnceStatus, RwLock,
+    SettleOptions, Stats, json,
 };
 
 /// A connection to Redis and a watchdog. Clones share both, so make one for the process.
@@ -99,19 +100,55 @@ impl Client {
 
     /// An operation that runs a single time for this key.
     pub fn once(&self, key: impl Into<String>) -> Once {
-        Once { host: self.host.clone(), key: key.into(), options: OnceOptions::default(), retry_on: NoRetry }
+        Once {
+            host: self.host.clone(),
+            key: key.into(),
+            options: OnceOptions::default(),
+            retry_on: NoRetry,
+            recover: NoRecovery,
+        }
     }
 
-    /// Clears the record of a `once` key, so that it runs again, and says whether there was one.
-    /// A run in progress loses its hold. If the future is dropped, the record may or may not be cleared.
+    /// Stores `result` as what really became of a `once` key whose outcome is unknown, and says whether it did.
+    /// The fingerprint stays. If the future is dropped, the result may or may not be stored.
+    pub async fn resolve(&self, key: &str, result: &impl Serialize) -> Result<bool, Error> {
+        self.resolve_with(key, result, SettleOptions::default()).await
+    }
+
+    /// Like [`resolve`](Self::resolve), but only for the run with a given token, or whatever its state.
+    pub async fn resolve_with(
+        &self,
+        key: &str,
+        result: &impl Serialize,
+        options: SettleOptions,
+    ) -> Result<bool, Error> {
+        let json = json::write(result).map_err(|why| {
+            Error::InvalidArgument(format!("the result for key {key:?} cannot be stored: {why}"))
+        })?;
+        self.settle(key, Some(json), options).await
+    }
+
+    /// Clears a `once` key whose outcome is unknown, so that it runs again, and says whether it did.
+    /// If the future is dropped, the record may or may not be cleared.
     pub async fn forget(&self, key: &str) -> Result<bool, Error> {
-        self.forget_with(key, ForceOptions::default()).await
+        self.forget_with(key, SettleOptions::default()).await
     }
 
-    /// Like [`forget`](Self::forget), but given a token it clears only the record of that run.
-    pub async fn forget_with(&self, key: &str, options: ForceOptions) -> Result<bool, Error> {
+    /// Like [`forget`](Self::forget), but only for the run with a given token, or whatever its state.
+    pub async fn forget_with(&self, key: &str, options: SettleOptions) -> Result<bool, Error> {
+        self.settle(key, None, options).await
+    }
+
+    /// For the `watchlock` command, which has a result that is JSON already.
+    #[doc(hidden)]
+    pub async fn settle(
+        &self,
+        key: &str,
+        json: Option<String>,
+        options: SettleOptions,
+    ) -> Result<bool, Error> {
         let spec = LockSpec::once(self.host.config(), key, &OnceOptions::default())?;
-        Ok(Call::outcome(&self.host, Command::ForceRelease(spec, options)).await? == Outcome::Freed(true))
+        Ok(Call::outcome(&self.host, Command::Settle(spec, json, options)).await? == Outcome::Freed(true))
     }
 
     /// How the last run of a `once` key stands, or `None` if it has no record. Safe to drop.

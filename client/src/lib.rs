@@ -37,10 +37,10 @@ pub use client::{Client, ClientBuilder};
 pub use election::{Election, Watch};
 pub use hold::Hold;
 pub use lock::{Lock, RwLock};
-pub use once::{NoRetry, Once, OnceResult, RetryOn};
+pub use once::{NoRecovery, NoRetry, Once, OnceResult, Recover, Recovered, RetryOn};
 pub use watchlock_core::{
     Busy, Cause, Details, Error, Event, ForceOptions, Holder, HolderStatus, Leader, Listing, LockKind,
-    LossReason, OnCrash, OnceState, OnceStatus, Stats, Status, Unavailable, Waiter,
+    LossReason, OnCrash, OnceState, OnceStatus, SettleOptions, Stats, Status, Unavailable, Waiter,
 };
 pub use watchlock_runtime::Credentials;
 #[cfg(feature = "memory")]

@@ -1,3 +1,4 @@
+use std::future::{Ready, ready};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -21,11 +22,12 @@ use crate::{Error, Hold, OnCrash, json};
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Once<R = NoRetry> {
+pub struct Once<R = NoRetry, L = NoRecovery> {
     pub(crate) host: Host,
     pub(crate) key: String,
     pub(crate) options: OnceOptions,
     pub(crate) retry_on: R,
+    pub(crate) recover: L,
 }
 
 /// What [`Once::run_detailed`] gives.
@@ -33,7 +35,7 @@ pub struct Once<R = NoRetry> {
 pub struct OnceResult<T> {
     /// The result, as read back from JSON.
     pub value: T,
-    /// Whether another call ran the operation, and this one got what that stored.
+    /// Whether another call ran the operation, and this one got what that stored or what `recover` found.
     pub replayed: bool,
 }
 
@@ -59,14 +61,54 @@ impl<E, F: Fn(&E) -> bool> RetryOn<E> for F {
     }
 }
 
-impl<R> Once<R> {
+/// What became of a run whose outcome was unknown; see [`Once::recover`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Recovered<T> {
+    /// It had its effect, and this is the result to store.
+    Done(T),
+    /// It had no effect and never will, so the operation may run.
+    NotDone,
+    /// There is no telling yet.
+    Unknown,
+}
+
+/// Finds out what became of a run. Any `Fn(Hold)` does whose future gives a `Result<Recovered<T>, E>`.
+pub trait Recover<T, E> {
+    /// The search.
+    type Future: Future<Output = Result<Recovered<T>, E>>;
+
+    /// Begins it, under the new hold.
+    fn look_up(&self, hold: Hold) -> Self::Future;
+}
+
+/// The default of [`Once::recover`]: nothing is looked up.
+#[derive(Clone, Copy, Debug)]
+pub struct NoRecovery;
+
+impl<T, E> Recover<T, E> for NoRecovery {
+    type Future = Ready<Result<Recovered<T>, E>>;
+
+    fn look_up(&self, _: Hold) -> Self::Future {
+        ready(Ok(Recovered::Unknown))
+    }
+}
+
+impl<T, E, F: Future<Output = Result<Recovered<T>, E>>, L: Fn(Hold) -> F> Recover<T, E> for L {
+    type Future = F;
+
+    fn look_up(&self, hold: Hold) -> F {
+        self(hold)
+    }
+}
+
+impl<R, L> Once<R, L> {
     /// Identifies the request. The same key with another fingerprint, or none, fails as `Mismatch`.
     pub fn fingerprint(mut self, fingerprint: impl Into<Vec<u8>>) -> Self {
         self.options.fingerprint = Some(fingerprint.into());
         self
     }
 
-    /// How long the result is kept. Default 24 h.
+    /// How long the key is remembered. Default: 24 h for a result, and 7 days for an unknown outcome.
     pub fn keep(mut self, time: Duration) -> Self {
         self.options.keep = Some(time);
         self
@@ -89,8 +131,43 @@ impl<R> Once<R> {
     /// # Ok(())
     /// # }
     /// ```
-    pub fn retry_on<E, F: Fn(&E) -> bool>(self, is_retryable: F) -> Once<F> {
-        Once { host: self.host, key: self.key, options: self.options, retry_on: is_retryable }
+    pub fn retry_on<E, F: Fn(&E) -> bool>(self, is_retryable: F) -> Once<F, L> {
+        Once {
+            host: self.host,
+            key: self.key,
+            options: self.options,
+            retry_on: is_retryable,
+            recover: self.recover,
+        }
+    }
+
+    /// When the last outcome is unknown, one caller runs `look_up` under a new hold while the others wait. It is never
+    /// called for a new key, and goes before [`on_crash`](Self::on_crash). Default: none.
+    ///
+    /// After [`Recovered::Unknown`] the call fails as `OutcomeUnknown`, and after an error with that error. Either
+    /// way the record stays as it was.
+    ///
+    /// ```no_run
+    /// # use watchlock::{Error, Recovered};
+    /// # async fn charge() -> Result<String, Error> { Ok(String::new()) }
+    /// # async fn find_charge() -> Result<Option<String>, Error> { Ok(None) }
+    /// # async fn example(client: watchlock::Client) -> Result<(), Error> {
+    /// let look_up = async |_| Ok(find_charge().await?.map_or(Recovered::NotDone, Recovered::Done));
+    /// let receipt = client.once("payment:42").recover(look_up).run(async |_| charge().await).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn recover<T, E, F, G>(self, look_up: G) -> Once<R, G>
+    where
+        F: Future<Output = Result<Recovered<T>, E>>,
+        G: Fn(Hold) -> F,
+    {
+        self.recover_by(look_up)
+    }
+
+    pub(crate) fn recover_by<G>(self, recover: G) -> Once<R, G> {
+        let options = OnceOptions { recovers: Some(true), ..self.options };
+        Once { host: self.host, key: self.key, options, retry_on: self.retry_on, recover }
     }
 
     /// What to do when an earlier run failed or was cut short. Default: fail as `OutcomeUnknown`.
@@ -128,6 +205,7 @@ impl<R> Once<R> {
         E: From<Error>,
         F: Future<Output = Result<T, E>>,
         R: RetryOn<E>,
+        L: Recover<T, E>,
     {
         Ok(self.run_detailed(operation).await?.value)
     }
@@ -139,11 +217,25 @@ impl<R> Once<R> {
         E: From<Error>,
         F: Future<Output = Result<T, E>>,
         R: RetryOn<E>,
+        L: Recover<T, E>,
     {
         let guard = match begin(&self.host, &self.key, &self.options).await? {
             Begun::Replayed(json) => return Ok(OnceResult { value: self.parse(&json)?, replayed: true }),
             Begun::Running(guard) => guard,
         };
+        if self.options.recovers == Some(true) && guard.0.attempt() > 1 {
+            match self.look_up(&guard).await {
+                Ok(None) => {}
+                Ok(Some(json)) => {
+                    guard.end(Ending::Returned(json.clone())).await?;
+                    return Ok(OnceResult { value: self.parse(&json)?, replayed: true });
+                }
+                Err(error) => {
+                    _ = guard.end(Ending::Unused).await;
+                    return Err(error);
+                }
+            }
+        }
         let json = match guard.run(operation).await {
             Ok(value) => json::write(&value),
             Err(error) => {
@@ -161,6 +253,24 @@ impl<R> Once<R> {
         };
         guard.end(ending).await?;
         Ok(OnceResult { value: self.parse(&json.unwrap_or_default())?, replayed: false })
+    }
+
+    /// Gives the result of the earlier run as JSON, or `None` if the operation is to run.
+    async fn look_up<T: Serialize, E: From<Error>>(&self, guard: &Guard) -> Result<Option<String>, E>
+    where
+        L: Recover<T, E>,
+    {
+        let why = match guard.run(|hold| self.recover.look_up(hold)).await? {
+            // Without the hold, another caller may be running the operation by now.
+            Recovered::NotDone => return Ok(guard.0.check().map(|()| None)?),
+            Recovered::Done(value) => match json::write(&value) {
+                Ok(json) => return Ok(Some(json)),
+                Err(error) => format!("what recover gave cannot be stored: {error}"),
+            },
+            Recovered::Unknown => "recover gave nothing".into(),
+        };
+        Err(Error::OutcomeUnknown(format!("the outcome of key {:?} is still unknown: {why}", self.key))
+            .into())
     }
 
     fn parse<T: DeserializeOwned>(&self, json: &str) -> Result<T, Error> {

@@ -11,7 +11,10 @@ local earlier
 for _, stage in ipairs({ 'begun', 'gone', 'released' }) do
   if is_buried(owner .. ' ' .. stage) then earlier = stage end
 end
-if earlier and earlier ~= 'begun' then return earlier end
+if earlier and earlier ~= 'begun' then
+  bury(owner .. ' ' .. earlier, mark_ttl) -- This copy writes too, so that WAIT covers it.
+  return earlier
+end
 
 local holds, other = list_holds()
 if other then return 'other ' .. other end

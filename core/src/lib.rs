@@ -15,7 +15,7 @@ pub mod router;
 
 pub use engine::{Engine, Identity};
 pub use host::campaign::{AfterTerm, Term};
-pub use host::command::{Command, Context, Ending, ForceOptions, Id};
+pub use host::command::{Command, Context, Ending, ForceOptions, Id, SettleOptions};
 pub use host::error::{Busy, Cause, Error, LossReason, Unavailable};
 pub use host::event::{Details, Event, reason_for_giving_up};
 pub use host::notice::{Held, Notice, Outcome, Stats};

@@ -241,15 +241,6 @@ def test_a_result_of_1_mib_is_stored(connect, name):
 
 
 @single_process
-def test_forget_clears_a_record(connect, name):
-    client = connect()
-    assert client.forget(name) is False
-    client.once(name, "first")
-    assert client.forget(name) is True
-    assert client.once(name, "second") == "second"
-
-
-@single_process
 def test_a_result_is_kept_only_for_keep(connect, name):
     client = connect()
     client.once(name, "first", keep=MOMENT)

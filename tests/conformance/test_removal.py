@@ -41,7 +41,7 @@ def test_a_forced_release_is_heard(connect, name):
     for key, hold in locks:
         operator.lock(key).force_release()
         wait_until_told(hold)
-    operator.forget(name)
+    operator.forget(name, force=True)
     wait_until_told(run)
 
 

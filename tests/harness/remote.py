@@ -44,16 +44,21 @@ class Client:
         return self.start("current_hold", **name, **where).result()
 
     def start_once(self, key, inside=None, **options):
-        """A `Scope` that is entered if this caller is the one to run the operation."""
-        where = {"scope": inside.call.id, "spawn": False} if inside else {}
-        return Scope(self.start("once", key=key, options=options, **where))
+        """A `Scope` that is entered if this caller is the one to run the operation or `recover`."""
+        fields = {name: options.pop(name) for name in ("recover", "returns") if name in options}
+        if inside:
+            fields |= {"scope": inside.call.id, "spawn": False}
+        return Scope(self.start("once", key=key, options=options, **fields))
 
     def once(self, key, value, **options):
         """Calls `once` with an operation that returns `value` straight away."""
-        return self.start("once", key=key, options=options, returns=[value]).result()
+        return self.start_once(key, returns=[value], **options).call.result()
 
-    def forget(self, key):
-        return self.start("forget", key=key).result()
+    def resolve(self, key, value, **options):
+        return self.start("resolve", key=key, value=value, options=options).result()
+
+    def forget(self, key, **options):
+        return self.start("forget", key=key, options=options).result()
 
     def once_status(self, key):
         return self.start("once_status", key=key).result()

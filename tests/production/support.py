@@ -113,7 +113,7 @@ def use_every_primitive(client, name):
     runner = client.start_once(name).entered()
     follower = client.start("once", key=name, options={}, returns=["second"])
     assert runner.leave("first") == follower.result() == "first"
-    assert client.forget(name)
+    assert client.forget(name, force=True)
 
 
 def calls(server, command):

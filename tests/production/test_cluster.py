@@ -55,7 +55,7 @@ def test_names_with_odd_braces_work_and_stay_apart(connect, cluster):
     client = next(clients)
     assert [client.once(name, name) for name in ODD_NAMES] == ODD_NAMES
     for name, client in zip(ODD_NAMES, clients, strict=False):
-        assert client.forget(name)
+        assert client.forget(name, force=True)
         use_every_primitive(client, name)
     assert not any("errorstat_CROSSSLOT" in node.info("errorstats") for node in cluster.nodes)
 

@@ -11,7 +11,7 @@ import { runInNewContext } from "node:vm";
 
 const wasm = process.argv[2] === "wasm";
 const require = createRequire(new URL("../../package.json", import.meta.url));
-const { Client, WatchlockError } = require(wasm ? "watchlock/wasm" : "watchlock");
+const { Client, NOT_DONE, WatchlockError } = require(wasm ? "watchlock/wasm" : "watchlock");
 
 setFlagsFromString("--expose-gc");
 const collectGarbage = runInNewContext("gc");
@@ -44,6 +44,7 @@ function optionsOf({ options }) {
 
 function onceOptionsOf(request) {
   const { retryOn, ...options } = optionsOf(request);
+  if (request.recover) options.recover = (hold) => recover(request, hold);
   if (retryOn === undefined) return options;
   return { ...options, retryOn: (error) => error instanceof (retryOn ? BodyError : RangeError) };
 }
@@ -112,6 +113,11 @@ async function obey(request, hold) {
     const answered = answer(order);
     if (!order.spawn) await answered;
   }
+}
+
+async function recover({ id, recover }, hold) {
+  const found = await obey({ id, returns: recover !== true && recover }, hold);
+  return found === "NOT_DONE" ? NOT_DONE : found;
 }
 
 /** What the wasm build can be given, made from a URL and a key prefix. */
@@ -223,7 +229,8 @@ const operations = {
   },
   run: (r, signal) => lockOf(r).within(holds.get(r.within))[r.if_free ? "runIfFree" : "run"]((hold) => obey(r, hold), { signal }),
   once: (r, signal) => clientOf(r).once(r.key, (hold) => obey(r, hold), { ...onceOptionsOf(r), signal }),
-  forget: (r) => clientOf(r).forget(r.key),
+  resolve: (r) => clientOf(r).resolve(r.key, r.value, r.options),
+  forget: (r) => clientOf(r).forget(r.key, r.options),
   once_status: async (r) => report(await clientOf(r).onceStatus(r.key)),
   list: async (r) => report(await clientOf(r).list(r.pattern)),
   status: async (r) => report(await lockOf(r).status()),

@@ -204,12 +204,20 @@ async def watch(request, election):
         await sleep(request.get("pause"))
 
 
+async def recover(request, hold):
+    returns = {} if request["recover"] is True else {"returns": request["recover"]}
+    found = await obey({"id": request["id"], **returns}, hold)
+    return watchlock.NOT_DONE if found == "NOT_DONE" else found
+
+
 async def once(request):
     function = body_of(obey, request)
     client = clients[request["client"]]
     options = options_of(request)
     if "retry_on" in options:
         options["retry_on"] = BodyError if options["retry_on"] else KeyError
+    if "recover" in request:
+        options["recover"] = body_of(recover, request)
     return await settle(client.once(request["key"], function, **options))
 
 
@@ -292,8 +300,11 @@ async def perform(request):
             return await scoped(lock_of(request).within(within), lambda hold: obey(request, hold))
         case "once":
             return await once(request)
+        case "resolve":
+            options = options_of(request)
+            return await settle(client.resolve(request["key"], request["value"], **options))
         case "forget":
-            return await settle(client.forget(request["key"]))
+            return await settle(client.forget(request["key"], **options_of(request)))
         case "once_status":
             return await settle(client.once_status(request["key"]))
         case "list":

@@ -6,7 +6,7 @@ use serde::de::MapAccess;
 use serde::{Deserialize, Deserializer};
 use watchlock_core::{
     ClientConfig, ClientOptions, Command, Context, DEFAULT_GRACE, Ending, Error, ForceOptions, Id, Kind,
-    LockOptions, LockSpec, OnceOptions, Spelling, duration_from_millis,
+    LockOptions, LockSpec, OnceOptions, SettleOptions, Spelling, duration_from_millis,
 };
 
 use crate::options::{self, Entry, Options};
@@ -130,6 +130,11 @@ enum Call {
     Unstorable(u64, String),
     Failed(u64, String),
     Retryable(u64),
+    /// The result, and the error to show.
+    Provisional(u64, String, String),
+    Unused(u64),
+    /// The result or none, the token, and whether to force it.
+    Settle(Spec, Option<String>, Option<u64>, bool),
     Status(Spec),
     List(String),
     /// The token, and whether a string may be deleted.
@@ -163,6 +168,13 @@ pub fn command<M>(json: &str, config: &ClientConfig, watcher: impl Fn() -> M) ->
         Call::Unstorable(hold, why) => Command::Release(Id(hold), Ending::Unstorable(why)),
         Call::Failed(hold, error_type) => Command::Release(Id(hold), Ending::Failed(error_type)),
         Call::Retryable(hold) => Command::Release(Id(hold), Ending::Retryable),
+        Call::Provisional(hold, result, error) => {
+            Command::Release(Id(hold), Ending::Provisional { result, error })
+        }
+        Call::Unused(hold) => Command::Release(Id(hold), Ending::Unused),
+        Call::Settle(spec, result, token, force) => {
+            Command::Settle(spec.check(config)?, result, SettleOptions { token, force })
+        }
         Call::Status(spec) => Command::Status(spec.check(config)?),
         Call::List(pattern) => Command::List(pattern),
         Call::ForceRelease(spec, token, foreign) => {

@@ -93,7 +93,7 @@ export class Run {
       await this.hold.end(JSON.stringify(record ? { returned: [id, record] } : { retryable: id }));
     } catch (error) {
       warn(`a response was sent, but perhaps not stored: ${messageOf(error)}`);
-      await this.hold.release().catch(() => {});
+      await this.hold.end(`{"release":${id}}`).catch(() => {});
     }
   }
 

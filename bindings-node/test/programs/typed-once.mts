@@ -1,6 +1,6 @@
 // The types of `once`. This program is only compiled.
 
-import { Client } from "watchlock";
+import { Client, NOT_DONE } from "watchlock";
 import type { Codec } from "watchlock";
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
@@ -41,6 +41,14 @@ is<Date>()(
   }),
 );
 
+const lookUp = async () => (totals.a ? receipt : NOT_DONE);
+is<string>()((await client.once("k", () => receipt, { recover: lookUp })).at);
+is<bigint>()(await client.once("k", () => BigInt(1), { codec: big, recover: () => BigInt(2) }));
+is<boolean>()(await client.resolve("k", BigInt(1), { codec: big, token: 1 }));
+is<boolean>()(await client.resolve("k", receipt));
+
+// @ts-expect-error: recover has to give what the operation does
+await client.once("k", () => 1, { recover: () => "1" });
 // @ts-expect-error: JSON has no such numbers
 await client.once("k", () => ({ total: 1n }));
 // @ts-expect-error: it would be stored as {}

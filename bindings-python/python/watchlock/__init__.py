@@ -36,10 +36,12 @@ from ._records import (
 )
 from ._values.codecs import Codec
 from ._values.options import ClientOptions, LockOptions, OnceOptions
+from ._values.results import NOT_DONE
 
 __version__ = VERSION
 
 __all__ = [
+    "NOT_DONE",
     "Busy",
     "Client",
     "ClientOptions",

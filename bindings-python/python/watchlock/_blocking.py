@@ -14,6 +14,7 @@ from ._base.context import close_scope, innermost_hold
 from ._base.election import BaseElection, Term, Watch
 from ._base.hold import BaseHold, guarded
 from ._base.lock import BaseLock
+from ._base.once import RefusesRelease
 from ._base.steps import Steps, finish
 from ._errors import Busy, InvalidArgument
 from ._native import Command, PairedExit
@@ -89,6 +90,10 @@ class Hold(BaseHold):
     def _relay_of(self, on_lost: OnLost) -> OnLost:
         workers = self._client._state().process.loss_callbacks
         return lambda error: workers.submit(functools.partial(on_lost, error))
+
+
+class _OnceHold(RefusesRelease, Hold):
+    __slots__ = ()
 
 
 class Lock(BaseLock[Hold]):
@@ -224,6 +229,7 @@ class Client(BaseClient[Lock]):
 
     _lock_class = Lock
     _hold_class = Hold
+    _once_hold_class = _OnceHold
 
     @overload
     def once(
@@ -326,9 +332,29 @@ class Client(BaseClient[Lock]):
         """
         return cast("Hold | None", innermost_hold(self, name))
 
-    def forget(self, key: str) -> bool:
-        """Clears the record of a `once` key, and says whether there was one."""
-        return finish(self._forget(key))
+    def resolve(
+        self,
+        key: str,
+        value: object,
+        *,
+        result: object = None,
+        token: int | None = None,
+        force: bool = False,
+    ) -> bool:
+        """Stores `value` as what really became of a `once` key, and says whether it did.
+
+        It acts only on an unknown outcome, unless `force` is set, and, given a `token`, only if the
+        last run is still that one. The fingerprint stays. `result` is as in `once`.
+        """
+        return finish(self._resolve(key, value, result, token, force))
+
+    def forget(self, key: str, *, token: int | None = None, force: bool = False) -> bool:
+        """Clears a `once` key, so that it runs again, and says whether it did.
+
+        It acts only on an unknown outcome, unless `force` is set, and, given a `token`, only if the
+        last run is still that one.
+        """
+        return finish(self._forget(key, token, force))
 
     def once_status(self, key: str) -> OnceStatus | None:
         """How the last run of a `once` key stands, or `None` if it has no record."""

@@ -82,6 +82,9 @@ class OnceStatus:
     """While it runs, until its lease ends. After that, until the record expires."""
     error: str | None
     """The type of the error, if it has failed."""
+    method: str | None
+    """The method of its HTTP request, if an adapter ran it."""
+    path: str | None
     waiting: tuple[Waiter, ...]
     """The callers that hold something while they wait for it. Redis has no record of the others."""
     deadlocks: tuple[tuple[Waiter, ...], ...]

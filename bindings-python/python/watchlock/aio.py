@@ -18,6 +18,7 @@ from ._base.context import close_scope, innermost_hold
 from ._base.election import BaseElection, Term, Watch
 from ._base.hold import BaseHold, guarded
 from ._base.lock import BaseLock
+from ._base.once import RefusesRelease
 from ._base.steps import Operation, Steps, at_once, awaitable, awaitable_with_cleanup
 from ._errors import (
     Busy,
@@ -34,12 +35,14 @@ from ._records import Leader, Listing, OnceResult, OnceStatus, Status
 from ._runtime.aio_loss import Canceller, LossEvent, relay_to_loop
 from ._values.codecs import Codec
 from ._values.options import Duration, LockOptions, OnceOptions, OnLost, check_function
+from ._values.results import NOT_DONE
 from ._values.templates import refuse_template
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 __all__ = [
+    "NOT_DONE",
     "Busy",
     "Client",
     "Closed",
@@ -116,6 +119,10 @@ class Hold(BaseHold):
 
     def _relay_of(self, on_lost: OnLost) -> OnLost:
         return relay_to_loop(on_lost, self._client._state().process.loss_callbacks)
+
+
+class _OnceHold(RefusesRelease, Hold):
+    __slots__ = ()
 
 
 class Lock(BaseLock[Hold]):
@@ -261,6 +268,7 @@ class Client(BaseClient[Lock]):
 
     _lock_class = Lock
     _hold_class = Hold
+    _once_hold_class = _OnceHold
 
     @overload
     async def once(
@@ -362,9 +370,29 @@ class Client(BaseClient[Lock]):
         """
         return cast("Hold | None", innermost_hold(self, name))
 
-    async def forget(self, key: str) -> bool:
-        """Clears the record of a `once` key, and says whether there was one."""
-        return await awaitable(self._forget(key))
+    async def resolve(
+        self,
+        key: str,
+        value: object,
+        *,
+        result: object = None,
+        token: int | None = None,
+        force: bool = False,
+    ) -> bool:
+        """Stores `value` as what really became of a `once` key, and says whether it did.
+
+        It acts only on an unknown outcome, unless `force` is set, and, given a `token`, only if the
+        last run is still that one. The fingerprint stays. `result` is as in `once`.
+        """
+        return await awaitable(self._resolve(key, value, result, token, force))
+
+    async def forget(self, key: str, *, token: int | None = None, force: bool = False) -> bool:
+        """Clears a `once` key, so that it runs again, and says whether it did.
+
+        It acts only on an unknown outcome, unless `force` is set, and, given a `token`, only if the
+        last run is still that one.
+        """
+        return await awaitable(self._forget(key, token, force))
 
     async def once_status(self, key: str) -> OnceStatus | None:
         """How the last run of a `once` key stands, or `None` if it has no record."""

@@ -8,9 +8,9 @@ if ARGV[4] ~= '0' and call('EXISTS', KEYS[1], KEYS[3]) == 0 then
   if is_claimed then
     local fingerprint, content = ARGV[3]:match('^%d %d+ ([^ ,]+),?(%S*)')
     call('HSET', KEYS[1], 'format', '1', 'fingerprint', fingerprint, 'state', 'running', 'attempt', '1',
-      'owner', ARGV[1], 'token', token, 'holder', ARGV[2], 'keep', ARGV[5])
-    if content ~= '' then call('HSET', KEYS[1], 'content', content) end
-    call('PEXPIRE', KEYS[1], string.format('%.0f', ARGV[4] + ARGV[5]))
+      'owner', ARGV[1], 'token', token, 'holder', ARGV[2], 'keep', ARGV[5], 'keep_unknown', ARGV[6])
+    if content ~= '' then call('HSET', KEYS[1], 'content', content, 'request', ARGV[8]) end
+    call('PEXPIRE', KEYS[1], string.format('%.0f', ARGV[4] + ARGV[6]))
     call('HSET', KEYS[1], 'deadline', string.format('%.0f', token:sub(1, -4) + ARGV[4]))
     return 'granted ' .. token .. ' 1'
   end

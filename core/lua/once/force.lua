@@ -1,13 +1,14 @@
--- What `force` needs in order to forget a record, whatever its state.
--- Takes: `once/record`.
+-- What `force` needs in order to settle a record.
+-- Takes: `once/record`; ARGV[7] = 1 to settle it even if its outcome is not unknown; ARGV[8] = the result to store,
+--        or none to forget it.
 -- Gives: `list_holds` and `free`.
 local function list_holds()
   local record, other = read_record()
-  return { record and { owner = record.owner or '', token = record.token } or nil }, other
+  return { record and (ARGV[7] == '1' or is_unknown(record)) and record or nil }, other
 end
 
-local function free()
-  redis.call('DEL', key)
+local function free(records)
+  if ARGV[8] then finish(records[1], 'done', ARGV[8], 'owner', '') else redis.call('DEL', key) end
   wake_all()
 end
 

@@ -8,10 +8,8 @@ use super::state::ids::{OwnerId, known};
 use super::state::operation::{OperationKind, Release};
 use super::state::timers::Timer;
 use crate::options::{Family, check_extension};
-use crate::{Ending, Error, Event, Id, LockSpec, LossReason, MAX_RESULT_BYTES, Notice, Outcome, Transport};
-
-/// An error's type is only shown in a message, so a longer one is cut.
-const MAX_ERROR_TYPE_CHARS: usize = 200;
+use crate::protocol::once;
+use crate::{Ending, Error, Event, Id, LossReason, Notice, Outcome, Transport};
 
 impl<T: Transport> Engine<T> {
     /// Says that the host's object for a hold was collected unreleased. The lock stays held, since the work that it
@@ -184,7 +182,10 @@ impl<T: Transport> Engine<T> {
         }
         let hold = known!(self.holds.remove(&id));
 
-        let ending = settle_ending(&hold.spec, ending, loss.is_some());
+        let ending = match hold.spec.family() {
+            Family::Once => once::recorded_ending(ending, loss.is_some()),
+            _ => Ending::Interrupted,
+        };
         // A run that was lost only by being slow may still store its result, so for a result Redis has the last word.
         let may_store = ending.has_result() && !self.is_closed();
         if ending.has_result() && !may_store {
@@ -239,20 +240,5 @@ impl<T: Transport> Engine<T> {
             self.recount(owner, None, call);
         }
         self.pass_turn(owner);
-    }
-}
-
-/// How a hold's work is recorded as having ended.
-fn settle_ending(spec: &LockSpec, ending: Ending, is_lost: bool) -> Ending {
-    match ending {
-        _ if spec.family() != Family::Once => Ending::Interrupted,
-        // The loss may be what made the work raise, half-way through its effect.
-        Ending::Retryable if is_lost => Ending::Interrupted,
-        Ending::Failed(error_type) => Ending::Failed(error_type.chars().take(MAX_ERROR_TYPE_CHARS).collect()),
-        Ending::Returned(json) if json.len() > MAX_RESULT_BYTES => Ending::Unstorable(format!(
-            "it has {} bytes, over the limit of {MAX_RESULT_BYTES} (1 MiB)",
-            json.len()
-        )),
-        other => other,
     }
 }

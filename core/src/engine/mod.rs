@@ -36,8 +36,8 @@ use self::state::in_flight::Sender;
 use self::state::timers::Timer;
 pub use self::state::{Engine, Identity};
 use crate::{
-    ClientConfig, Command, Error, Event, Failure, Id, LossReason, Notice, Outcome, Reply, RequestId, Stats,
-    Transport,
+    ClientConfig, Command, Error, Event, Failure, ForceOptions, Id, LossReason, Notice, Outcome, Reply,
+    RequestId, SettleOptions, Stats, Transport,
 };
 
 /// A limit for one alarm, so that a great many holds cannot keep callers out for long.
@@ -89,7 +89,12 @@ impl<T: Transport> Engine<T> {
             _ if self.lifecycle.is_past_grace() => self.finish(&mailbox, id, Err(Error::closed())),
             Command::Status(spec) => self.ask_status(id, spec, mailbox),
             Command::List(pattern) => self.list(id, pattern, mailbox),
-            Command::ForceRelease(spec, options) => self.force_release(id, spec, &options, mailbox),
+            Command::ForceRelease(spec, options) => self.force_release(id, spec, &options, None, mailbox),
+            Command::Settle(spec, result, SettleOptions { token, force }) => {
+                // Either flag lets the script take what it otherwise leaves alone.
+                let options = ForceOptions { token, foreign: force, holder_id: None };
+                self.force_release(id, spec, &options, result, mailbox);
+            }
             Command::Leader(spec, seen) => self.ask_leader(id, spec, seen, mailbox),
             Command::Ping => self.ping(id, mailbox),
         }

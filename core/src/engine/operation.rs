@@ -16,7 +16,7 @@ use super::state::timers::Timer;
 use crate::host::transport::Fate;
 use crate::inspection::Inspection;
 use crate::options::Family;
-use crate::protocol::scripts;
+use crate::protocol::{once, scripts};
 use crate::{
     Cause, Details, Error, Event, Failure, ForceOptions, Id, Instant, Lane, LockSpec, LossReason, Outcome,
     Reply, Request, Transport,
@@ -42,13 +42,23 @@ impl<T: Transport> Engine<T> {
         call: Id,
         spec: Arc<LockSpec>,
         options: &ForceOptions,
+        result: Option<String>,
         mailbox: T::Mailbox,
     ) {
+        if let Some(Err(error)) = result.as_ref().map(|json| once::check_resolution(spec.name(), json)) {
+            return self.finish(&mailbox, call, Err(error));
+        }
         self.calls.open(call, mailbox, Ok(Outcome::Freed(false)));
         for index in 0..spec.targets.len() {
             let (name, family, owner) = (Name { spec: spec.clone(), index }, spec.family(), self.ids.owner());
             self.begin_operation(
-                OperationKind::Force { name, family, owner, options: options.clone() },
+                OperationKind::Force {
+                    name,
+                    family,
+                    owner,
+                    options: options.clone(),
+                    result: result.clone(),
+                },
                 Some(call),
             );
         }
@@ -248,8 +258,8 @@ impl<T: Transport> Engine<T> {
             }
             OperationKind::Scan { scan, .. } => scan.request(),
             OperationKind::Note { name, old, new } => requests.note(name, old, new),
-            OperationKind::Force { name, family, owner, options } => {
-                requests.force(name, *family, *owner, options)
+            OperationKind::Force { name, family, owner, options, result } => {
+                requests.force(name, *family, *owner, options, result.as_deref())
             }
             OperationKind::Ping => requests.ping(),
         })

@@ -33,9 +33,11 @@ pub enum Command<M> {
     Status(Arc<LockSpec>),
     /// Yields the `Listing` of the names and `once` keys that match a Redis glob.
     List(String),
-    /// Frees the holds that the options choose, on every name; forgets the record of a `once` key.
-    /// Yields `Freed`.
+    /// Frees the holds that the options choose, on every name. Yields `Freed`.
     ForceRelease(Arc<LockSpec>, ForceOptions),
+    /// Stores this JSON as the result of a `once` key or, given none, forgets its record. Yields `Freed`, which says
+    /// whether the record was one that the options choose.
+    Settle(Arc<LockSpec>, Option<String>, SettleOptions),
     /// Checks that Redis can be reached and runs scripts. Yields `Done`.
     Ping,
     /// Closes the client, giving every hold this long to be released. Yields `Done`.
@@ -54,6 +56,15 @@ pub struct ForceOptions {
     /// Deletes a string at the key, which may be another library's lock or may be data. Without this, a string
     /// is refused as `InvalidArgument`.
     pub foreign: bool,
+}
+
+/// Which record of a `once` key may be resolved or forgotten. The default is any whose outcome is unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SettleOptions {
+    /// Only if its last run is still the one with this [token](crate::OnceStatus::token).
+    pub token: Option<u64>,
+    /// Even if it is running or has finished. A run in progress then loses its hold.
+    pub force: bool,
 }
 
 /// Who is acquiring, and from where.
@@ -93,12 +104,22 @@ pub enum Ending {
     /// It raised an error of this type, perhaps after its effect. Later callers see an unknown outcome.
     Failed(String),
     /// It is known to have had no effect, so the next caller runs it; unless the hold had been lost, which
-    /// counts as a crash.
+    /// counts as a crash. Under [`recovers`](crate::OnceOptions::recovers) that goes for the earlier runs too.
     Retryable,
+    /// It has an answer that does not say whether its effect happened, such as a 504. The outcome is unknown, and
+    /// later callers get the answer unless they [recover](crate::OnceOptions::recovers).
+    Provisional {
+        /// The answer, as JSON text.
+        result: String,
+        /// What a status shows as its error.
+        error: String,
+    },
+    /// The operation never began, as after a `recover` that found nothing out. The record is put back as it was.
+    Unused,
 }
 
 impl Ending {
     pub(crate) fn has_result(&self) -> bool {
-        matches!(self, Self::Returned(_) | Self::Unstorable(_))
+        matches!(self, Self::Returned(_) | Self::Unstorable(_) | Self::Provisional { .. })
     }
 }

@@ -30,7 +30,7 @@ pub enum Outcome {
     OnceStatus(Option<Box<OnceStatus>>),
     /// What matches a pattern.
     Listing(Box<Listing>),
-    /// Whether a forced release found anything to free.
+    /// Whether a forced release found anything to free, or a record was settled.
     Freed(bool),
     /// The call has nothing to tell.
     Done,

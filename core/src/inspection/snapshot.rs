@@ -123,11 +123,14 @@ impl Snapshot {
         let time_left = parse_ttl(words.next()?);
         let age = words.next()?.parse::<u64>().ok()?.saturating_sub(token);
         let runner = Share { id: words.next()?.into(), permits: 1, is_writer: true };
+        let (holder, error, request) = (lines.next()?, lines.next()?, lines.next()?.split_once(' '));
         let status = OnceStatus {
             key: self.subject.name.clone(),
             state,
-            holder: Holder::parse(lines.next()?),
-            error: Some(lines.next()?.into()).filter(|_| state == Failed),
+            holder: Holder::parse(holder),
+            error: (state == Failed).then(|| error.into()),
+            method: request.map(|(method, _)| method.into()),
+            path: request.map(|(_, path)| path.into()),
             token,
             attempt,
             age: Some(Duration::from_micros(age)),

@@ -131,6 +131,10 @@ pub struct OnceStatus {
     pub time_left: Option<Duration>,
     /// The type of the error, if it has failed.
     pub error: Option<String>,
+    /// The method of its HTTP request, if an adapter ran it.
+    pub method: Option<String>,
+    /// That request's path.
+    pub path: Option<String>,
     /// The callers that hold something while they wait for it, longest first. Redis has no record of the others.
     pub waiting: Vec<Waiter>,
     /// The deadlocks that its waiters are part of; see [`Listing::deadlocks`].
@@ -146,7 +150,7 @@ pub enum OnceState {
     Running,
     /// It was cut short, so its outcome is unknown.
     Crashed,
-    /// It raised an error, so its outcome is unknown.
+    /// It raised an error, or answered an HTTP request with one, so its outcome is unknown.
     Failed,
     /// Its result is stored.
     Done,

@@ -71,10 +71,14 @@ options! {
     pub struct OnceOptions {
         /// Identifies the request, at any length. Only its SHA-256 is stored.
         fingerprint: Option<Vec<u8>> = bytes,
-        /// What version 0.1 gives as this request's `fingerprint`, where that differs. Records that it stored are
-        /// compared by this one, and it can read those that are stored now.
+        /// For the HTTP adapters: what version 0.1.0 gave as this request's `fingerprint`. Only its records need it.
         former_fingerprint: Option<Vec<u8>> = bytes,
-        /// How long the result is kept. Default 24 h.
+        /// For the HTTP adapters: the method, a space and the path, for a status to show. It is cut to 512 bytes.
+        request: Option<String> = optional_text,
+        /// Whether the caller can find out what became of an earlier run. It is then granted the key after any unknown
+        /// outcome, whatever `on_crash` says, and knows that by an attempt above 1.
+        recovers: Option<bool> = flag,
+        /// How long the key is remembered. Default: 24 h for a result, and 7 days for an unknown outcome.
         keep: Option<Duration> = duration,
         /// How long to wait for another runner. Default: no limit.
         wait: Option<Duration> = duration,

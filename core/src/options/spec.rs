@@ -14,6 +14,7 @@ use super::lock::{Kind, LockOptions, OnCrash, OnceOptions};
 use crate::Error;
 use crate::protocol::holder::label_line;
 use crate::protocol::keys::{self, MAX_NAME_BYTES, Target};
+use crate::protocol::once::{IfUnknown, Terms};
 use crate::protocol::ticket::{self, Ticket};
 
 /// The most names in one hold.
@@ -24,9 +25,12 @@ pub const MAX_RESULT_BYTES: usize = 1024 * 1024;
 const MAX_VALUE_BYTES: usize = 4096;
 /// The longest label, in bytes of UTF-8.
 const MAX_LABEL_BYTES: usize = 256;
+/// How much of an HTTP request's method and path is stored.
+const MAX_REQUEST_BYTES: usize = 512;
 
 /// Duplicates do not count against [`MAX_NAMES`], so an endless run of them needs a limit of its own.
 const MAX_NAMES_GIVEN: usize = 1_000_000;
+const DAY: Duration = Duration::from_secs(24 * 3600);
 const LONGEST_PLACE: Duration = Duration::from_secs(3);
 
 /// The primitives that have their own scripts and queue.
@@ -41,7 +45,7 @@ pub(crate) enum Family {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
     Hold(Kind),
-    Once { keep: Duration, on_crash: OnCrash },
+    Once(Terms),
 }
 
 /// How a caller comes to hold a name.
@@ -76,6 +80,8 @@ pub struct LockSpec {
     label: Option<Box<str>>,
     /// The label as Redis stores it after the process, or nothing.
     pub(crate) label_line: Box<str>,
+    /// The method and path of the HTTP request that a `once` serves, or nothing.
+    pub(crate) request_line: String,
 }
 
 impl LockSpec {
@@ -142,20 +148,27 @@ impl LockSpec {
     /// Checks a `once` key and its options.
     pub fn once(config: &ClientConfig, key: &str, options: &OnceOptions) -> Result<Arc<Self>, Error> {
         check_name("key", key)?;
-        let access = Access::Once {
-            keep: config
-                .spelling
-                .bounded("keep", options.keep, MILLISECOND)?
-                .unwrap_or(Duration::from_secs(24 * 3600)),
-            on_crash: options.on_crash,
-        };
-        let want = match (&options.fingerprint, &options.former_fingerprint) {
-            (Some(fingerprint), Some(former)) => {
-                format!("{:x},{:x}", Sha256::digest(former), Sha256::digest(fingerprint)).into()
-            }
-            (Some(fingerprint), None) => format!("{:x}", Sha256::digest(fingerprint)).into(),
+        let keep = config.spelling.bounded("keep", options.keep, MILLISECOND)?;
+        let access = Access::Once(Terms {
+            keep: keep.unwrap_or(DAY),
+            // A crash on Friday has to be there for somebody to settle on Monday.
+            keep_unknown: keep.unwrap_or(DAY * 7),
+            if_unknown: match (options.recovers, options.on_crash) {
+                (Some(true), _) => IfUnknown::Recover,
+                (_, OnCrash::Retry) => IfUnknown::Retry,
+                (_, OnCrash::Fail) => IfUnknown::Fail,
+            },
+        });
+        let digest = |fingerprint: &Vec<u8>| format!("{:x}", Sha256::digest(fingerprint));
+        let want = match (options.fingerprint.as_ref().map(digest), &options.former_fingerprint) {
+            (Some(content), Some(former)) => format!("{},{content}", digest(former)).into(),
+            (Some(content), None) if options.request.is_some() => format!("{content},{content}").into(),
+            (Some(fingerprint), None) => fingerprint.into(),
             (None, _) => "-".into(),
         };
+        let request = options.request.as_deref().unwrap_or_default().char_indices();
+        let request = request.take_while(|(at, it)| at + it.len_utf8() <= MAX_REQUEST_BYTES);
+        let request_line = request.map(|(_, it)| if it.is_control() { '?' } else { it }).collect();
         let options = LockOptions {
             wait: options.wait,
             watchdog_timeout: options.watchdog_timeout,
@@ -164,7 +177,7 @@ impl LockSpec {
             ..LockOptions::default()
         };
         let targets = smallvec![Target::once(&config.prefix, key)];
-        Self::build(config, access, want, targets, &options).map(Arc::new)
+        Ok(Arc::new(Self { request_line, ..Self::build(config, access, want, targets, &options)? }))
     }
 
     fn build(
@@ -218,6 +231,7 @@ impl LockSpec {
             reentrant: options.reentrant.or(config.reentrant),
             label: label.map(Box::from),
             label_line: label.map(label_line).unwrap_or_default().into(),
+            request_line: String::new(),
         })
     }
 
@@ -251,7 +265,7 @@ impl LockSpec {
             (_, Access::Hold(Kind::Read)) => "read",
             (_, Access::Hold(Kind::Write)) => "write",
             (_, Access::Hold(Kind::Semaphore { .. })) => "semaphore",
-            (_, Access::Once { .. }) => "once",
+            (_, Access::Once(_)) => "once",
         }
     }
 
@@ -260,7 +274,7 @@ impl LockSpec {
             Access::Hold(Kind::Lock) => Family::Lock,
             Access::Hold(Kind::Read | Kind::Write) => Family::ReadWrite,
             Access::Hold(Kind::Semaphore { .. }) => Family::Semaphore,
-            Access::Once { .. } => Family::Once,
+            Access::Once(_) => Family::Once,
         }
     }
 

@@ -3,6 +3,7 @@
 pub(crate) mod holder;
 pub(crate) mod keys;
 pub(crate) mod leader;
+pub(crate) mod once;
 pub(crate) mod reply;
 pub(crate) mod request;
 pub(crate) mod script;

@@ -5,7 +5,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use watchlock_core::{
-    Command, Context, Ending, ForceOptions, Kind, LockOptions, LockSpec, OnceOptions, Outcome, slot_of,
+    Command, Context, Ending, ForceOptions, Kind, LockOptions, LockSpec, OnceOptions, Outcome, SettleOptions,
+    slot_of,
 };
 use watchlock_model::SlotState;
 
@@ -243,9 +244,44 @@ fn once_runs_once_and_can_be_forgotten() {
             }
             story.rig.cancel(follower);
         }
-        let forget = story.rig.call(C, Command::ForceRelease(spec.clone(), ForceOptions::default()));
+        let forced = SettleOptions { token: None, force: true };
+        let forget = story.rig.call(C, Command::Settle(spec.clone(), None, forced));
         if story.finish(forget).is_some() {
             assert!(!story.rig.has_key("watchlock:once:{a}"), "{:?}", story.fault);
+        }
+    });
+}
+
+#[test]
+fn a_provisional_result_is_only_ever_replaced_by_a_real_one() {
+    under_every_fault(|story| {
+        let spec_of = |story: &mut Story, recovers| {
+            let options = OnceOptions { watchdog_timeout: ms(WATCHDOG_MS), recovers, ..Default::default() };
+            LockSpec::once(story.rig.engine(A).config(), "{a}", &options).unwrap()
+        };
+        let provisional = Ending::Provisional { result: "504".into(), error: "status 504".into() };
+        for (client, ending) in [(A, provisional), (B, Ending::Unused)] {
+            let spec = spec_of(story, Some(true));
+            let runner = story.rig.call(client, Command::Acquire(spec, Context::new(())));
+            if story.finish(runner).is_none() {
+                return;
+            }
+            let ended = story.rig.end(runner, ending);
+            if story.finish(ended).is_none() {
+                return;
+            }
+        }
+        let spec = spec_of(story, None);
+        let resolve = Command::Settle(spec.clone(), Some("201".into()), SettleOptions::default());
+        let once = Command::Acquire(spec, Context::new(()));
+        for (command, expected) in [
+            (once.clone(), Outcome::Replayed("504".into())),
+            (resolve, Outcome::Freed(true)),
+            (once, Outcome::Replayed("201".into())),
+        ] {
+            let call = story.rig.call(C, command);
+            let Some(outcome) = story.finish(call) else { return };
+            assert_eq!(outcome, expected, "{:?}", story.fault);
         }
     });
 }

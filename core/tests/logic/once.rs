@@ -4,7 +4,7 @@ use watchlock_core::{Command, Context, Ending, LockSpec, MAX_RESULT_BYTES, OnCra
 
 use crate::rig::{A, B, C, Call, Link, Rig, ms};
 
-fn once_with(rig: &mut Rig, client: usize, options: OnceOptions) -> Call {
+pub fn once_with(rig: &mut Rig, client: usize, options: OnceOptions) -> Call {
     let spec = LockSpec::once(rig.engine(client).config(), "k", &options).unwrap();
     rig.call(client, Command::Acquire(spec, Context { is_scope: true, ..Context::new(()) }))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use watchlock_core::{Command, ForceOptions};
+use watchlock_core::{Command, ForceOptions, SettleOptions};
 use watchlock_model::Server;
 
 use crate::client::Input;
@@ -117,15 +117,11 @@ impl World<'_> {
             Fault::ForceRelease => {
                 let token = self.ledger.grants.last().map(|grant| grant.token).filter(|_| self.random.bool());
                 let spec = self.any_spec(index);
-                self.with_engine(index, |engine| {
-                    engine.start(
-                        Command::ForceRelease(
-                            spec,
-                            ForceOptions { token: token.filter(|_| name != ONCE), ..ForceOptions::default() },
-                        ),
-                        None,
-                    )
-                })?;
+                let command = match name {
+                    ONCE => Command::Settle(spec, None, SettleOptions { token: None, force: true }),
+                    _ => Command::ForceRelease(spec, ForceOptions { token, ..ForceOptions::default() }),
+                };
+                self.with_engine(index, |engine| engine.start(command, None))?;
             }
             Fault::FlushScripts => self.redis.primary.flush_scripts(),
             Fault::Evict => {

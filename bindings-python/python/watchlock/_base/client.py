@@ -6,10 +6,12 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
+from .._errors import InvalidArgument
 from .._native import Command, Settings, Spec
 from .._records import Listing, OnceStatus, Stats
 from .._runtime.client_state import ClientState
 from .._runtime.telemetry import Telemetry
+from .._values.codecs import format_of
 from .._values.options import (
     ClientOptions,
     Duration,
@@ -19,6 +21,7 @@ from .._values.options import (
     check_function,
 )
 from .._values.redis_py import settings_like
+from .._values.results import Unstorable, write
 from .._values.templates import namer
 from .hold import BaseHold
 from .once import run_once
@@ -34,6 +37,7 @@ LockT = TypeVar("LockT")
 class BaseClient(Generic[LockT]):
     _lock_class: Callable[[Any, Spec, OnLost | None], LockT]
     _hold_class: ClassVar[type[BaseHold]]
+    _once_hold_class: ClassVar[type[BaseHold]]
 
     def __init__(self, url: str, **options: Unpack[ClientOptions]) -> None:
         self._settings = Settings(url, options)
@@ -127,11 +131,21 @@ class BaseClient(Generic[LockT]):
     def _once(
         self, key: str, fn: Callable[[Any], object], result: object, options: OnceOptions
     ) -> Steps[Any]:
-        hold = self._hold_class(self, self._settings.once(key, options), None)
-        return run_once(hold, fn, options.get("retry_on"), result)
+        hold = self._once_hold_class(self, self._settings.once(key, options), None)
+        return run_once(hold, fn, options, result)
 
-    def _forget(self, key: str) -> Steps[bool]:
-        return self._run(Command.force_release(self._settings.once(key, {}), None, False))
+    def _resolve(
+        self, key: str, value: object, result: object, token: int | None, force: bool
+    ) -> Steps[bool]:
+        spec = self._settings.once(key, {})
+        try:
+            text = write(value, format_of(result))
+        except Unstorable as why:
+            raise InvalidArgument(f"the result for key {key!r} cannot be stored: {why}") from None
+        return self._run(Command.settle(spec, text, token, force))
+
+    def _forget(self, key: str, token: int | None, force: bool) -> Steps[bool]:
+        return self._run(Command.settle(self._settings.once(key, {}), None, token, force))
 
     def _once_status(self, key: str) -> Steps[OnceStatus | None]:
         return self._run(Command.status(self._settings.once(key, {})))

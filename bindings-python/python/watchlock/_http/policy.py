@@ -84,7 +84,7 @@ class Policy(Generic[RequestT]):
 
     def _begin(self, key: str, options: Mapping[str, object]) -> Steps[Run]:
         client = self._client
-        hold = client._hold_class(client, client._settings.once(key, options), None)
+        hold = client._once_hold_class(client, client._settings.once(key, options), None)
         # Made first, so that no exception can leave a hold that nothing would end.
         run = Run(hold, self.rules, self._store)
         try:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from .._errors import InvalidArgument, LockLost
 from .._records import Event
@@ -68,11 +68,17 @@ class OnceOptions(TypedDict, total=False):
     fingerprint: str | bytes | None
     """Identifies the request. The same key with another, or with none, raises `Mismatch`."""
     keep: Duration | None
-    """How long the result is kept. Default 24 h."""
+    """How long the key is remembered. Default: 24 h for a result, 7 days for an unknown outcome."""
     wait: Duration | None
     """How long to wait for a run in progress before raising `Busy`. Default: no limit."""
     retry_on: type[Exception] | Collection[type[Exception]] | None
     """The errors that show that nothing happened, so that the next caller runs. Default: none."""
+    recover: Callable[[Any], object] | None
+    """When the last outcome is unknown, one caller runs this with its hold while the others wait.
+
+    It gives the result to store, or `NOT_DONE` to have the operation run. If it raises or gives
+    `None`, the call raises `OutcomeUnknown`. It goes before `on_crash`. Default: none.
+    """
     on_crash: Literal["fail", "retry"]
     """After a run that raised or was cut short: raise `OutcomeUnknown` (the default), or run."""
     max_hold: Duration | None

@@ -1,33 +1,48 @@
 """The results of `once`, as JSON."""
 
+import enum
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Final
 
 from .._errors import InvalidArgument
-from .._native import MAX_RESULT_BYTES, Command, HoldState
+from .._native import MAX_RESULT_BYTES
 from .codecs import Format
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
-def storing(state: HoldState, result: object, form: Format) -> tuple[Command, str]:
-    """The command that ends a run, and the JSON. If there is none, the command will fail."""
-    if not state.is_open:
-        # An operation that released its own hold has stored nothing, and must not seem to have.
-        state.check()
+class Verdict(enum.Enum):
+    """What `recover` may give in place of a result."""
+
+    NOT_DONE = enum.auto()
+
+    def __repr__(self) -> str:
+        return "watchlock.NOT_DONE"
+
+
+NOT_DONE: Final = Verdict.NOT_DONE
+"""For `recover` to give: the earlier run had no effect and never will, so the operation may run."""
+
+
+class Unstorable(Exception):
+    """Says why a result cannot be stored."""
+
+
+def write(result: object, form: Format) -> str:
     try:
         plain = form.encode(result)
     except Exception as error:
-        return Command.unstorable(state, f"it cannot be encoded: {error!s}"), "null"
+        raise Unstorable(f"it cannot be encoded: {error!s}") from error
     try:
         _check(plain)
         text = _encode(plain)
-        return Command.returned(state, text), text
+        text.encode()  # Half of a surrogate pair has no UTF-8.
     except OverflowError as error:
-        return Command.unstorable(state, str(error)), "null"
+        raise Unstorable(str(error)) from None
     except (TypeError, ValueError, RecursionError) as error:
-        return Command.unstorable(state, f"it is not JSON: {error!s}"), "null"
+        raise Unstorable(f"it is not JSON: {error!s}") from None
+    return text
 
 
 def _check(result: object) -> None:

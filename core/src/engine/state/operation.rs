@@ -68,6 +68,8 @@ pub(crate) enum OperationKind {
         family: Family,
         owner: OwnerId,
         options: ForceOptions,
+        /// What to resolve a `once` key with.
+        result: Option<String>,
     },
     Ping,
 }
@@ -154,6 +156,9 @@ impl Operation {
             (Recount { .. }, "held") | (Force { .. }, "gone") | (Ping, "pong") | (Note { .. }, "noted") => {
                 Outcome::Done
             }
+            (Force { result: Some(_), .. }, "released") => {
+                require_replicas(reply).map(|()| Outcome::Freed(true))?
+            }
             (Force { .. }, "released") => Outcome::Freed(true),
             (Status { name, snapshot, .. }, _) => {
                 *snapshot =
@@ -222,7 +227,7 @@ impl Release {
             token: None,
             lapse: (Instant::NEVER, LossReason::Removed),
             keep_until: Instant::default(),
-            ending: Ending::Retryable,
+            ending: Ending::Unused,
             was_contended: false,
         }
     }
@@ -253,7 +258,7 @@ impl Release {
     pub fn lifetime(&self) -> Duration {
         let spec = &self.name.spec;
         match spec.access {
-            Access::Once { keep, .. } => self.ttl + keep,
+            Access::Once(terms) => self.ttl + terms.keep_unknown,
             Access::Hold(_) => self.ttl.max(spec.place()).max(spec.min_hold),
         }
     }

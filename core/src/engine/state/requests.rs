@@ -12,9 +12,7 @@ use crate::inspection::note;
 use crate::options::{Access, Entry, Family};
 use crate::protocol::scripts;
 use crate::protocol::ticket::ID_SUFFIX;
-use crate::{
-    Ack, ClientConfig, Ending, ForceOptions, Kind, Lane, OnCrash, Request, Script, TrackedField, TrackingId,
-};
+use crate::{Ack, ClientConfig, Ending, ForceOptions, Kind, Lane, Request, Script, TrackedField, TrackingId};
 
 /// How long a late acquire is kept out.
 const TOMBSTONE: Duration = Duration::from_secs(10);
@@ -107,9 +105,7 @@ impl RequestBuilder {
         self.push_details(&mut request, &spec.label_line, &spec.want, place);
         request.push_number(if claims { millis(spec.ttl.max(spec.min_hold)) } else { 0 });
         match (spec.access, writer) {
-            (Access::Once { keep, on_crash }, _) => {
-                request.push_number(millis(keep)).push_number(on_crash == OnCrash::Retry);
-            }
+            (Access::Once(terms), _) => terms.push_for_acquire(&mut request, &spec.request_line),
             (_, Some(writer)) => self.push_owner(&mut request, writer),
             (_, None) => {}
         }
@@ -185,16 +181,9 @@ impl RequestBuilder {
         } else if !name.spec.is_election() {
             request.sharing = Some(family.sharing()[1]);
         }
-        if family == Family::Once {
-            let [ending, result] = match arguments.ending {
-                Ending::Returned(json) => ["done", json],
-                Ending::Unstorable(_) => ["unstorable", ""],
-                Ending::Failed(error_type) => ["failed", error_type],
-                Ending::Retryable => ["retryable", ""],
-                Ending::Interrupted => ["interrupted", ""],
-            };
-            request.push(ending).push(result);
-            request.sharing = Some(family.sharing()[1]).filter(|_| result.len() <= LARGEST_SHARED_RESULT);
+        if let Access::Once(terms) = name.spec.access {
+            let length = terms.push_for_release(&mut request, arguments.ending);
+            request.sharing = Some(family.sharing()[1]).filter(|_| length <= LARGEST_SHARED_RESULT);
         }
         request
     }
@@ -226,7 +215,7 @@ impl RequestBuilder {
 
     pub fn tracked_field(&self, grant: &Grant, owner: OwnerId) -> TrackedField {
         let layout = match grant.name.spec.access {
-            Access::Once { .. } => Layout::Once,
+            Access::Once(_) => Layout::Once,
             Access::Hold(Kind::Write) => Layout::Writer,
             Access::Hold(_) => Layout::Hold,
         };
@@ -234,7 +223,15 @@ impl RequestBuilder {
         TrackedField { id: TrackingId(owner.0), key, client, layout }
     }
 
-    pub fn force(&self, name: &Name, family: Family, owner: OwnerId, options: &ForceOptions) -> Request {
+    /// `result` is what to resolve a `once` key with.
+    pub fn force(
+        &self,
+        name: &Name,
+        family: Family,
+        owner: OwnerId,
+        options: &ForceOptions,
+        result: Option<&str>,
+    ) -> Request {
         let mut request = self.keys(&family.scripts().force, Lane::Caller, family, name, true);
         self.push_caller(&mut request, owner, "-");
         request.push_number(millis(FORCE_RETRIES * 2));
@@ -243,6 +240,9 @@ impl RequestBuilder {
             None => request.push(""),
         };
         request.push(options.holder_id.as_deref().unwrap_or("")).push_number(options.foreign);
+        if let Some(result) = result {
+            request.push(result).ack = self.ack(name.spec.ttl);
+        }
         request
     }
 

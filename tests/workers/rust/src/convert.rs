@@ -3,7 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
-use watchlock::{Client, Credentials, Details, Error, Event, Hold, Lock, LossReason, OnCrash, Once};
+use watchlock::{
+    Client, Credentials, Details, Error, Event, Hold, Lock, LossReason, OnCrash, Once, SettleOptions,
+};
 
 pub enum Failure {
     Watchlock(Error),
@@ -145,6 +147,10 @@ pub fn once(client: &Client, request: &Value) -> Once {
         "retry_on" => once,
         _ => panic!("unknown once option {key}"),
     })
+}
+
+pub fn settle_options(request: &Value) -> SettleOptions {
+    SettleOptions { token: request["options"]["token"].as_u64(), force: request["options"]["force"] == true }
 }
 
 pub fn hold(hold: &Hold) -> Value {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::{LocalSet, spawn_local};
-use watchlock::{Client, Error, Hold, Lock};
+use watchlock::{Client, Error, Hold, Lock, Recovered};
 
 use convert::{Failure, emit, seconds, text, unix_time};
 
@@ -129,15 +129,14 @@ impl Worker {
             }
             "leader" | "campaign" | "watch" => election::perform(&client(), request).await?,
             "run" => json!(lock().try_run(async |hold| self.obey(request, &hold).await).await?),
-            "once" => {
-                let once = convert::once(&client(), request);
-                let body = async |hold: Hold| self.obey(request, &hold).await;
-                json!(match request["options"]["retry_on"].as_bool() {
-                    Some(is_named) => once.retry_on(|_: &Failure| is_named).run(body).await?,
-                    None => once.run(body).await?,
-                })
+            "once" => json!(self.once(request).await?),
+            "resolve" => {
+                let (key, options) = (text(&request["key"]), convert::settle_options(request));
+                client().resolve_with(key, &request["value"], options).await?.into()
             }
-            "forget" => client().forget(text(&request["key"])).await?.into(),
+            "forget" => {
+                client().forget_with(text(&request["key"]), convert::settle_options(request)).await?.into()
+            }
             "status" => json!(lock().status().await?),
             "once_status" => json!(client().once_status(text(&request["key"])).await?),
             "list" => json!(client().list(text(&request["pattern"])).await?),
@@ -154,6 +153,27 @@ impl Worker {
             "held" => false.into(),
             _ => return Err(Failure::Other("UNEXPECTED")),
         })
+    }
+
+    async fn once(&self, request: &Value) -> Result<Returned, Failure> {
+        let once = convert::once(&self.client(request), request);
+        let body = async |hold: Hold| self.obey(request, &hold).await;
+        let retry_on = request["options"]["retry_on"].as_bool();
+        if request["recover"].is_null() && retry_on.is_none() {
+            return once.run(body).await;
+        }
+        let once = once.retry_on(|_: &Failure| retry_on == Some(true));
+        if request["recover"].is_null() {
+            return once.run(body).await;
+        }
+        let look_up = async |hold: Hold| {
+            Ok(match self.obey(&json!({ "id": id(request), "returns": request["recover"] }), &hold).await? {
+                Returned::Json(Value::Null) => Recovered::Unknown,
+                Returned::Json(found) if found == "NOT_DONE" => Recovered::NotDone,
+                found => Recovered::Done(found),
+            })
+        };
+        once.recover(look_up).run(body).await
     }
 
     fn client(&self, request: &Value) -> Client {
@@ -224,7 +244,7 @@ impl Worker {
                 }
                 order = mailbox.recv() => order?,
             };
-            if ["release", "drop", "leave"].contains(&text(&order["op"])) {
+            if ["release", "drop", "leave"].contains(&text(&order["op"])) && order["stays"] != true {
                 mailbox.close();
                 while let Ok(too_late) = mailbox.try_recv() {
                     self.dispatch(too_late);
@@ -244,6 +264,7 @@ impl Worker {
     async fn ask(&self, order: &Value, hold: &Hold) -> Result<Value, Error> {
         Ok(match text(&order["op"]) {
             "check" => hold.check()?.into(),
+            "release" => hold.clone().release().await?.into(),
             "reenter" => self.keep(order, hold.reenter().await?),
             "extend" => hold.extend(seconds(&order["seconds"]).expect("seconds")).await?.into(),
             "detach" => hold.detach(seconds(&order["keep"])).await?.into(),
