@@ -108,6 +108,9 @@ async function buildModule(crate, folder, file) {
 const steps = {
   js() {
     run(process.execPath, require.resolve("typescript/bin/tsc"));
+    const table = (dialect) => fs.readFileSync(path.join(home, `../core/sql/table.${dialect}.sql`), "utf8");
+    const tables = Object.fromEntries(["postgres", "mysql", "sqlite"].map((name) => [name, table(name)]));
+    fs.writeFileSync(path.join(home, "dist/sql/tables.js"), `exports.TABLES = ${JSON.stringify(tables)};\n`);
   },
 
   native() {

@@ -25,6 +25,10 @@ export interface Driver {
   cancel(call: number): void;
   /** The `Failure` of a hold that is not held. */
   check(hold: number): string | null | undefined;
+  /** The `Statement`s that fence a transaction with a hold. What it throws has to be `translated`. */
+  fence(hold: number, wanted: string): string;
+  /** The `Failure` that the answer to one of those means, if any. */
+  judgeFence(name: string, answer: string, isOutside: boolean): string | null | undefined;
   markLeaked(hold: number): void;
   stats(): string;
   reportHolds(enabled: boolean): void;

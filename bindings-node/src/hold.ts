@@ -52,6 +52,11 @@ export class Hold implements AsyncDisposable {
   static readonly stateOf: Check<HoldState> = (name, value) =>
     value instanceof Hold ? value.#state : refuse(name, value, "a hold");
 
+  /** @internal */
+  static driverOf(hold: Hold): ClientState["driver"] {
+    return hold.#client.driver;
+  }
+
   /** The token of each name, in sorted order. */
   get tokens(): ReadonlyMap<string, number> {
     return new Map(this.#state.tokens.map((token, index) => [this.#names[index] as string, token]));

@@ -21,6 +21,7 @@ mod pairing;
 mod records;
 mod rules;
 mod settings;
+mod sql;
 mod values;
 mod waker;
 
@@ -39,6 +40,7 @@ mod _native {
         pairing::{PairedExit, pair_with_exit},
         rules::{Seen, after_term, span_end},
         settings::{Settings, Spec},
+        sql::{fence_statements, fence_table, judge_fence},
         waker::Waker,
     };
 

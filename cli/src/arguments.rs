@@ -77,6 +77,11 @@ pub enum Action {
     Forget(Record),
     /// Check that Redis is fit for locks, and say what to change
     Doctor,
+    /// Print the SQL that makes the table for fencing transactions, for a migration
+    FenceTable {
+        /// postgres, mysql or sqlite
+        dialect: watchlock_runtime::core::sql::Dialect,
+    },
     /// Print a completion script for a shell
     Completions {
         /// The shell

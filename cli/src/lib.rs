@@ -64,6 +64,9 @@ async fn perform(arguments: Arguments) -> Result<u8, Stop> {
         }
         Action::Forget(record) => settle::settle(&client, record, None, json).await,
         Action::Doctor => doctor::examine(&client, json).await,
+        Action::FenceTable { dialect } => {
+            writeln!(std::io::stdout(), "{}", dialect.table()).map(|()| 0).map_err(Stop::from)
+        }
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "watchlock", &mut script);

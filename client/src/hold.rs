@@ -179,6 +179,11 @@ impl Hold {
         Scope { client: self.0.host.serial(), hold: self.0.id }
     }
 
+    #[cfg(feature = "sqlx")]
+    pub(crate) fn spec(&self) -> &LockSpec {
+        &self.0.spec
+    }
+
     pub(crate) fn is_released_by_drop(&self) -> bool {
         Arc::strong_count(&self.0) == 1 && !self.0.is_released.load(Ordering::Acquire)
     }

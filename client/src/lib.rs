@@ -30,6 +30,8 @@ mod lock;
 mod observer;
 mod once;
 mod spans;
+#[cfg(feature = "sqlx")]
+pub mod sql;
 #[cfg(feature = "tower")]
 pub mod tower;
 

@@ -12,6 +12,7 @@ mod inspection;
 mod options;
 mod protocol;
 pub mod router;
+pub mod sql;
 
 pub use engine::{Engine, Identity};
 pub use host::campaign::{AfterTerm, Term};

@@ -129,6 +129,11 @@ impl Host {
         self.shared().with_engine(|engine| engine.check(hold))
     }
 
+    /// See [`Engine::spec_of`](watchlock_core::Engine::spec_of).
+    pub fn spec_of(&self, hold: Id) -> Result<Arc<watchlock_core::LockSpec>, Error> {
+        self.shared().with_engine(|engine| engine.spec_of(hold))
+    }
+
     /// See [`Engine::mark_leaked`](watchlock_core::Engine::mark_leaked).
     pub fn mark_leaked(&self, hold: Id) {
         self.shared().with_engine(|engine| engine.mark_leaked(hold));

@@ -10,6 +10,7 @@ mod input;
 mod options;
 mod output;
 mod rules;
+pub mod sql;
 
 pub use input::{client_options, command, names};
 pub use output::{Output, error_json, millis, to_json};

@@ -107,6 +107,21 @@ impl NativeClient {
         self.host.check(Id(hold as u64)).err().as_ref().map(bridge::error_json)
     }
 
+    /// The statements that fence a transaction with a hold.
+    #[napi(catch_unwind)]
+    pub fn fence(&self, hold: f64, wanted: String) -> Result<String> {
+        self.host
+            .spec_of(Id(hold as u64))
+            .and_then(|spec| bridge::sql::fence(&spec, &wanted))
+            .map_err(refusal)
+    }
+
+    /// The error that the answer to one of those means, if any.
+    #[napi(catch_unwind)]
+    pub fn judge_fence(&self, name: String, answer: String, is_outside: bool) -> Option<String> {
+        bridge::sql::judge(&name, &answer, is_outside)
+    }
+
     /// Says that a hold was collected unreleased.
     #[napi(catch_unwind)]
     pub fn mark_leaked(&self, hold: f64) {

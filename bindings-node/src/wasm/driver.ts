@@ -63,6 +63,14 @@ export class WasmDriver implements Driver {
     return this.#use().check(hold);
   }
 
+  fence(hold: number, wanted: string): string {
+    return this.#engine.fence(hold, wanted);
+  }
+
+  judgeFence(name: string, answer: string, isOutside: boolean): string | undefined {
+    return this.#engine.judgeFence(name, answer, isOutside);
+  }
+
   markLeaked(hold: number): void {
     this.#use().markLeaked(hold);
   }

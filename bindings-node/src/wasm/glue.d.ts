@@ -22,6 +22,8 @@ export class WasmClient {
   collect(): string;
   cancel(call: number): void;
   check(hold: number): string | undefined;
+  fence(hold: number, wanted: string): string;
+  judgeFence(name: string, answer: string, isOutside: boolean): string | undefined;
   markLeaked(hold: number): void;
   stats(): string;
   reportHolds(enabled: boolean): void;

@@ -76,6 +76,17 @@ impl WasmClient {
         self.0.check(Id(hold as u64)).err().as_ref().map(bridge::error_json)
     }
 
+    /// The statements that fence a transaction with a hold.
+    pub fn fence(&self, hold: f64, wanted: &str) -> Result<String, String> {
+        self.0.spec_of(Id(hold as u64)).and_then(|spec| bridge::sql::fence(&spec, wanted)).map_err(refusal)
+    }
+
+    /// The error that the answer to one of those means, if any.
+    #[wasm_bindgen(js_name = judgeFence)]
+    pub fn judge_fence(&self, name: &str, answer: &str, is_outside: bool) -> Option<String> {
+        bridge::sql::judge(name, answer, is_outside)
+    }
+
     /// Says that a hold was collected unreleased.
     #[wasm_bindgen(js_name = markLeaked)]
     pub fn mark_leaked(&mut self, hold: f64) {

@@ -11,6 +11,12 @@ VERSION: str
 MAX_RESULT_BYTES: int
 MAX_QUEUED_EVENTS: int
 
+def fence_statements(
+    spec: Spec, tokens: tuple[int, ...], dialect: str, paramstyle: str
+) -> list[tuple[str, list[str | int], str | None]]: ...
+def fence_table(dialect: str) -> str: ...
+def judge_fence(name: str, answer: str | None, is_outside: bool) -> None: ...
+
 @final
 class Spec:
     @property

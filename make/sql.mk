@@ -1,0 +1,32 @@
+TEST_ALL += test-sql
+
+MYSQL := $(CURDIR)/.tools/servers/mysql
+SQL_NODE := tests/sql/node
+# Nothing else compiles sqlx.
+WITH_SQLX := --package watchlock-sql-tests --features watchlock-sql-tests/sqlx
+
+.PHONY: postgres databases test-sql
+
+postgres:
+	tests/torture/install-postgres.sh
+
+databases: postgres
+	tests/production/install-server.sh mysql mysql-server mysql-devel
+
+# mysqlclient has no wheels, so it is compiled against the server's own library.
+$(VENV)/.sql-drivers: tests/sql/requirements.txt $(VENV)/.python-hosts | databases
+	@echo "Installing $< into .venv"
+	MYSQLCLIENT_CFLAGS="-I$(MYSQL)/include -I$(MYSQL)/include/mysql" \
+	MYSQLCLIENT_LDFLAGS="-L$(MYSQL)/lib -Wl,-rpath,$(MYSQL)/lib -lmysqlclient" \
+		$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-cache-dir -r $<
+	@touch $@
+
+$(SQL_NODE)/node_modules/.installed: $(SQL_NODE)/package-lock.json
+	cd $(SQL_NODE) && $(NPM_CI)
+	@touch $@
+
+# Fencing, with every driver and on real servers. ARGS goes to pytest.
+test-sql: setup databases build-python build-node build-wasm $(VENV)/.sql-drivers $(SQL_NODE)/node_modules/.installed
+	cargo clippy --locked $(WITH_SQLX) --package watchlock -- -D warnings
+	cargo build --locked $(WITH_SQLX)
+	$(PYTEST) tests/sql $(ARGS)
