@@ -26,7 +26,7 @@ $(SQL_NODE)/node_modules/.installed: $(SQL_NODE)/package-lock.json
 	@touch $@
 
 # Fencing, with every driver and on real servers. ARGS goes to pytest.
-test-sql: setup databases build-python build-node build-wasm $(VENV)/.sql-drivers $(SQL_NODE)/node_modules/.installed
+test-sql: setup databases build-rust build-python build-node build-wasm $(VENV)/.sql-drivers $(SQL_NODE)/node_modules/.installed
 	cargo clippy --locked $(WITH_SQLX) --package watchlock -- -D warnings
 	cargo build --locked $(WITH_SQLX)
 	$(PYTEST) tests/sql $(ARGS)

@@ -3,7 +3,6 @@
 import contextlib
 import re
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -101,7 +100,7 @@ def test_workers_that_start_together_all_get_the_table(urls, dialect):
 
 
 def test_the_command_prints_a_table_that_works(begin, urls, dialect, holds):
-    command = [sys.executable, "-m", "watchlock", "fence-table", dialect]
+    command = [ROOT / "target/debug/watchlock", "fence-table", dialect]
     table = subprocess.check_output(command, text=True)
     assert table.startswith("CREATE TABLE") and table.count(";") == 1
     with contextlib.closing(connect(urls[dialect])) as connection:
