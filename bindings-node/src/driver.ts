@@ -26,7 +26,7 @@ export interface Driver {
   /** The `Failure` of a hold that is not held. */
   check(hold: number): string | null | undefined;
   /** The `Statement`s that fence a transaction with a hold. What it throws has to be `translated`. */
-  fence(hold: number, wanted: string): string;
+  fence(hold: number, tokens: readonly number[], dialect: string, wantsQuestion: boolean): string;
   /** The `Failure` that the answer to one of those means, if any. */
   judgeFence(name: string, answer: string, isOutside: boolean): string | null | undefined;
   markLeaked(hold: number): void;

@@ -3,12 +3,11 @@
 use watchlock_core::sql::{self, Placeholders};
 use watchlock_core::{Error, LockSpec};
 
-use crate::input::parse;
 use crate::{error_json, to_json};
 
-/// Writes the statements that fence a hold. It reads the tokens, the dialect, and whether each placeholder is a `?`.
-pub fn fence(spec: &LockSpec, json: &str) -> Result<String, Error> {
-    let (tokens, dialect, wants_question): (Vec<u64>, String, bool) = parse(json)?;
+/// Writes the statements that fence a hold. With `wants_question`, each placeholder is a `?`.
+pub fn fence(spec: &LockSpec, tokens: &[f64], dialect: &str, wants_question: bool) -> Result<String, Error> {
+    let tokens: Vec<u64> = tokens.iter().map(|&token| token as u64).collect();
     let placeholders = if wants_question { Placeholders::Question } else { Placeholders::Native };
     sql::fence(spec, &tokens, dialect.parse()?, placeholders).map(|statements| to_json(&statements))
 }

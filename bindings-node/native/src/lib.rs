@@ -109,10 +109,16 @@ impl NativeClient {
 
     /// The statements that fence a transaction with a hold.
     #[napi(catch_unwind)]
-    pub fn fence(&self, hold: f64, wanted: String) -> Result<String> {
+    pub fn fence(
+        &self,
+        hold: f64,
+        tokens: Vec<f64>,
+        dialect: String,
+        wants_question: bool,
+    ) -> Result<String> {
         self.host
             .spec_of(Id(hold as u64))
-            .and_then(|spec| bridge::sql::fence(&spec, &wanted))
+            .and_then(|spec| bridge::sql::fence(&spec, &tokens, &dialect, wants_question))
             .map_err(refusal)
     }
 

@@ -29,8 +29,8 @@ export async function fence(connection: Connection, hold: Hold): Promise<void> {
   const driver = Hold.driverOf(hold);
   const runner = runnerFor(connection);
   hold.check();
-  const wanted = JSON.stringify([tokens, runner.dialect, runner.wantsQuestion ?? false]);
-  for (const { sql, values, checks } of JSON.parse(checked(() => driver.fence(id, wanted))) as Statement[]) {
+  const statements = checked(() => driver.fence(id, tokens, runner.dialect, runner.wantsQuestion ?? false));
+  for (const { sql, values, checks } of JSON.parse(statements) as Statement[]) {
     const rows = await runner.run(sql, values);
     const failure = checks !== null && driver.judgeFence(checks, answerIn(rows), runner.isOutside ?? false);
     if (failure) throw errorOf(JSON.parse(failure) as Failure);

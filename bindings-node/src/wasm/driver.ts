@@ -63,8 +63,8 @@ export class WasmDriver implements Driver {
     return this.#use().check(hold);
   }
 
-  fence(hold: number, wanted: string): string {
-    return this.#engine.fence(hold, wanted);
+  fence(hold: number, tokens: readonly number[], dialect: string, wantsQuestion: boolean): string {
+    return this.#engine.fence(hold, tokens, dialect, wantsQuestion);
   }
 
   judgeFence(name: string, answer: string, isOutside: boolean): string | undefined {

@@ -22,7 +22,7 @@ export class WasmClient {
   collect(): string;
   cancel(call: number): void;
   check(hold: number): string | undefined;
-  fence(hold: number, wanted: string): string;
+  fence(hold: number, tokens: readonly number[], dialect: string, wantsQuestion: boolean): string;
   judgeFence(name: string, answer: string, isOutside: boolean): string | undefined;
   markLeaked(hold: number): void;
   stats(): string;

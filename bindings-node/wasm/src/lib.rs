@@ -77,8 +77,17 @@ impl WasmClient {
     }
 
     /// The statements that fence a transaction with a hold.
-    pub fn fence(&self, hold: f64, wanted: &str) -> Result<String, String> {
-        self.0.spec_of(Id(hold as u64)).and_then(|spec| bridge::sql::fence(&spec, wanted)).map_err(refusal)
+    pub fn fence(
+        &self,
+        hold: f64,
+        tokens: Vec<f64>,
+        dialect: &str,
+        wants_question: bool,
+    ) -> Result<String, String> {
+        self.0
+            .spec_of(Id(hold as u64))
+            .and_then(|spec| bridge::sql::fence(&spec, &tokens, dialect, wants_question))
+            .map_err(refusal)
     }
 
     /// The error that the answer to one of those means, if any.
