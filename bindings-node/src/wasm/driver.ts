@@ -64,11 +64,11 @@ export class WasmDriver implements Driver {
   }
 
   fence(hold: number, tokens: readonly number[], dialect: string, wantsQuestion: boolean): string {
-    return this.#engine.fence(hold, tokens, dialect, wantsQuestion);
+    return this.#client.fence(hold, tokens, dialect, wantsQuestion);
   }
 
   judgeFence(name: string, answer: string, isOutside: boolean): string | undefined {
-    return this.#engine.judgeFence(name, answer, isOutside);
+    return this.#client.judgeFence(name, answer, isOutside);
   }
 
   markLeaked(hold: number): void {
