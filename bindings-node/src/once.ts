@@ -210,8 +210,8 @@ function endingAfter(error: unknown, hold: number, retryOn?: (error: unknown) =>
   }
 }
 
-/** A subclass seldom sets its `name`, and a `DOMException` is known by nothing else. */
-function typeOf(error: unknown): string {
+/** @internal A subclass seldom sets its `name`, and a `DOMException` is known by nothing else. */
+export function typeOf(error: unknown): string {
   if (error === undefined || error === null) return String(error);
   const { name, constructor } = Object(error) as { name?: unknown; constructor?: { name?: unknown } };
   const isNamed = types.isNativeError(error) || error instanceof Error;

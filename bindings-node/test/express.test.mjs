@@ -106,10 +106,11 @@ test("a body that cannot be seen is refused", async (t) => {
   }
 });
 
-test("a parsed body stands for the bytes only where JSON shows all of it", async (t) => {
+test("parsed bodies differ even where JSON would write them alike", async (t) => {
   for (const { json } of [express, express4]) {
     const service = await serve(t, echo, { before: [json({ strict: false })] });
-    assertProblem(await service.send({ body: '{"amount":1e999}' }), 400);
+    assert.equal((await service.send({ body: '{"amount":1e999}' })).status, 200);
+    assertProblem(await service.send({ body: '{"amount":null}' }), 422);
     for (const body of ["", "{}", '"1"']) {
       assert.equal((await service.send({ key: `k${body.length}`, body })).status, 200);
     }

@@ -14,7 +14,9 @@ const require = createRequire(import.meta.url);
 const { url, admin } = await startRedis();
 
 test("import and require give the same classes, as do the two builds", async () => {
-  for (const entry of ["", "/wasm", "/express", "/fastify", "/fetch"].map((path) => `watchlock${path}`)) {
+  for (const entry of ["", "/wasm", "/express", "/fastify", "/fetch", "/hono", "/nest", "/http"].map(
+    (path) => `watchlock${path}`,
+  )) {
     const [imported, required] = [await import(entry), require(entry)];
     assert.notDeepEqual(Object.keys(required), []);
     for (const name of Object.keys(required)) assert.equal(imported[name], required[name], name);

@@ -3,7 +3,8 @@
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyDict, PyString};
-use watchlock_core::idempotency::{self as core, MAX_BODY_BYTES, Options, Request, Response, failure_record};
+use watchlock_core::idempotency::{self as core, Options, Request, Response};
+use watchlock_core::{Ending, OnceOptions};
 
 use crate::calling::call;
 use crate::options::{self, flag, integer, optional, text};
@@ -13,15 +14,14 @@ use crate::values::exception;
 const DETACH_FROM_BYTES: usize = 64 * 1024;
 
 type Headers = Vec<(String, String)>;
+/// The name of the `Command` that ends a hold, the result to store, and why the outcome is unknown.
+type Finish = (&'static str, String, String);
 
 #[pyclass(frozen, module = "watchlock._native")]
 pub struct Rules(core::Rules);
 
 #[pymethods]
 impl Rules {
-    #[classattr]
-    const MAX_BODY_BYTES: usize = MAX_BODY_BYTES;
-
     #[new]
     fn new(given: &Bound<'_, PyDict>) -> PyResult<Self> {
         let mut rules = Options::default();
@@ -55,44 +55,39 @@ impl Rules {
         header: Option<&str>,
         content_length: Option<&str>,
     ) -> PyResult<Option<String>> {
-        let admitted = self.0.admit(method, header.map(str::as_bytes), content_length.map(str::as_bytes));
-        admitted.map_err(|response| answer(py, response))
+        self.0.admit(method, header, content_length).map_err(|response| answer(py, response))
     }
 
-    /// `head` is the method, the target, and the content's type and encoding.
+    /// `head` is the method, the origin, the target, and the content's type and encoding.
+    #[allow(clippy::too_many_arguments, reason = "they are the fields of a request")]
     fn identify(
-        &self,
-        py: Python<'_>,
+        this: Bound<'_, Self>,
         key: &str,
         scope: &str,
-        head: (String, PyBackedBytes, String, String),
+        head: (String, String, PyBackedBytes, String, String),
         body: &[u8],
         custom: Option<&[u8]>,
-    ) -> PyResult<(String, [u8; 32], [u8; 32])> {
-        let (method, target, content_type, content_encoding) = &head;
+        label: Option<&str>,
+        recovers: bool,
+    ) -> PyResult<Claim> {
+        let (method, origin, target, content_type, content_encoding) = &head;
         let (content_type, content_encoding) = (content_type.as_bytes(), content_encoding.as_bytes());
         let request =
-            Request { method, target, content_type, content_encoding, body, former_body: None, custom };
-        let identify = || self.0.identify(key, scope, &request);
-        let identity = if body.len() < DETACH_FROM_BYTES { identify() } else { py.detach(identify) };
-        let identity = identity.map_err(|response| answer(py, response))?;
-        Ok((identity.key, identity.fingerprint, identity.former_fingerprint))
-    }
-
-    fn record(
-        &self,
-        status: u16,
-        headers: Headers,
-        body: Option<&[u8]>,
-        choice: Option<bool>,
-        is_returned: bool,
-    ) -> Option<String> {
-        self.0.record(status, headers, body.map(<[u8]>::to_vec), choice, is_returned)
+            Request { method, origin, target, content_type, content_encoding, body, custom, label, recovers };
+        let (py, rules) = (this.py(), &this.get().0);
+        let identify = || rules.identify(key, scope, &request);
+        let claim = if body.len() < DETACH_FROM_BYTES { identify() } else { py.detach(identify) };
+        Ok(Claim { claim: claim.map_err(|response| answer(py, response))?, rules: this.unbind() })
     }
 
     #[staticmethod]
-    fn failure_record() -> String {
-        failure_record()
+    fn keys_of(scope: &str, key: &str) -> PyResult<Vec<String>> {
+        core::keys_of(scope, key).map_err(exception)
+    }
+
+    #[staticmethod]
+    fn to_record(status: u16, headers: Headers, body: &[u8]) -> PyResult<String> {
+        Response { status, headers, body: body.into() }.to_record().map_err(exception)
     }
 
     #[staticmethod]
@@ -109,15 +104,95 @@ impl Rules {
     fn length_required(py: Python<'_>) -> PyErr {
         answer(py, Response::length_required())
     }
+}
 
-    #[staticmethod]
-    fn replay(py: Python<'_>, record: &str) -> PyErr {
-        answer(py, Response::replay(record))
+#[pyclass(module = "watchlock._native")]
+pub struct Claim {
+    claim: core::Claim,
+    rules: Py<Rules>,
+}
+
+#[pymethods]
+impl Claim {
+    #[getter]
+    fn key(&self) -> String {
+        self.claim.key()
     }
 
-    #[staticmethod]
-    fn for_error(py: Python<'_>, code: &str) -> Option<PyErr> {
-        Response::for_error(code).map(|response| answer(py, response))
+    /// These go over the options of `once` that the application has given.
+    #[getter]
+    fn options<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (once, options) = (self.claim.options(&OnceOptions::default()), PyDict::new(py));
+        options.set_item("fingerprint", once.fingerprint)?;
+        options.set_item("label", once.label)?;
+        options.set_item("_former_fingerprint", once.former_fingerprint)?;
+        options.set_item("_request", once.request)?;
+        options.set_item("_recovers", once.recovers)?;
+        if self.claim.has_recover() {
+            options.set_item("on_crash", "fail")?;
+        }
+        Ok(options)
+    }
+
+    fn replayed(&mut self, py: Python<'_>, record: &str) -> PyResult<()> {
+        self.claim.replayed(record).map_err(|response| answer(py, response))
+    }
+
+    fn failed(&mut self, py: Python<'_>, code: &str, body: &[u8]) -> PyResult<bool> {
+        self.claim.failed(code, body).map_err(|response| answer(py, response))
+    }
+
+    fn is_recovery(&self, attempt: u32) -> bool {
+        self.claim.is_recovery(attempt)
+    }
+
+    fn not_recovered(&mut self) {
+        self.claim.not_recovered();
+    }
+
+    fn recovered(&self, py: Python<'_>, status: u16, headers: Headers, body: &[u8]) -> (Finish, PyErr) {
+        let response = Response { status, headers, body: body.into() };
+        let (ending, response) = self.rules.get().0.recovered(self.claim.clone(), response);
+        (finish(ending), answer(py, response))
+    }
+
+    fn record(&self) -> Recording {
+        Recording(self.rules.get().0.record(self.claim.clone()))
+    }
+}
+
+#[pyclass(module = "watchlock._native")]
+pub struct Recording(core::Recording);
+
+#[pymethods]
+impl Recording {
+    fn start(&mut self, status: u16, headers: Headers, choice: Option<bool>) -> bool {
+        self.0.start(status, headers, choice)
+    }
+
+    fn add(&mut self, chunk: &[u8]) -> bool {
+        self.0.add(chunk)
+    }
+
+    fn raised(&mut self, error: &str) {
+        self.0.raised(error);
+    }
+
+    fn fail(&mut self, error: &str) {
+        self.0.fail(error);
+    }
+
+    fn finish(&mut self) -> Finish {
+        finish(self.0.finish())
+    }
+}
+
+fn finish(ending: Ending) -> Finish {
+    match ending {
+        Ending::Returned(result) => ("returned", result, String::new()),
+        Ending::Provisional { result, error } => ("provisional", result, error),
+        Ending::Retryable => ("retryable", String::new(), String::new()),
+        other => unreachable!("a recording never ends as {other:?}"),
     }
 }
 

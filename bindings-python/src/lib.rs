@@ -34,7 +34,7 @@ mod _native {
         command::PyCommand,
         guarded::Guarded,
         hold_state::HoldState,
-        idempotency::Rules,
+        idempotency::{Claim, Recording, Rules},
         inbox::Inbox,
         loop_port::{LoopPort, Notice},
         pairing::{PairedExit, pair_with_exit},

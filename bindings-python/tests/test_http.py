@@ -175,7 +175,7 @@ def test_wsgi_stores_what_is_given_to_write_and_closes_the_body(client, name):
 
 def test_the_costliest_bodies_are_answered_under_a_memory_cap(run):
     output, _ = run("bodies", "costliest")
-    assert output.split() == ["400", "400", "400", "413", *["201"] * 4]
+    assert output.split() == [*["201"] * 3, "413", *["201"] * 4]
 
 
 def django_request(user, **form):
@@ -190,7 +190,7 @@ def test_django_takes_the_scope_from_the_authenticated_user(client, aio_client, 
 
     middleware = watchlock.django.idempotent(client)(view)
     first, other, nobody = (middleware(django_request(it)) for it in (name, f"{name}2", None))
-    assert (first.content != other.content, nobody.status_code) == (True, 401)
+    assert (first.content != other.content, nobody.status_code) == (True, 403)
 
     request = django_request(name)
     request.auser = lambda: asyncio.sleep(0, request.user)

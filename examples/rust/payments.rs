@@ -59,9 +59,9 @@ async fn authenticate(mut request: Request) -> Result<Request, StatusCode> {
     Ok(request)
 }
 
-/// Only for when nothing was written: `Retry-After` frees the key for the retry.
+/// Only for when nothing was written: `Idempotency-Store` frees the key for the retry.
 fn try_again(status: StatusCode) -> Response {
-    (status, [(header::RETRY_AFTER, "1")]).into_response()
+    (status, [("retry-after", "1"), ("idempotency-store", "false")]).into_response()
 }
 
 async fn pay(State(client): State<Client>, user: Extension<User>, payment: Json<Payment>) -> Response {

@@ -2,18 +2,30 @@
 
 import pytest
 
+import watchlock
 from harness import RedisServer
 
-from .support import ADAPTERS, Payment, open_shops
+from .support import ADAPTERS, USUAL, Payment, Provider, open_shops
 
 
 def pytest_addoption(parser):
-    parser.addoption("--adapters", default=",".join(ADAPTERS), help="the adapters to test")
+    parser.addoption("--adapters", default=",".join(USUAL), help="the adapters to test, or all")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "applies_to(*adapters): the adapters that a test is for")
+
+
+def chosen(config):
+    given = config.getoption("adapters")
+    return list(ADAPTERS) if given == "all" else given.split(",")
 
 
 def pytest_generate_tests(metafunc):
     if "adapter" in metafunc.fixturenames:
-        metafunc.parametrize("adapter", metafunc.config.getoption("adapters").split(","))
+        mark = metafunc.definition.get_closest_marker("applies_to")
+        adapters = [it for it in chosen(metafunc.config) if not mark or it in mark.args]
+        metafunc.parametrize("adapter", adapters)
 
 
 @pytest.fixture(scope="session")
@@ -28,13 +40,26 @@ def redis(server):
 
 
 @pytest.fixture(scope="session")
+def client(server):
+    with watchlock.Client(server.url) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def provider():
+    with Provider() as provider:
+        yield provider
+        provider.shutdown()
+
+
+@pytest.fixture(scope="session")
 def ledger(tmp_path_factory):
     return tmp_path_factory.mktemp("ledger")
 
 
 @pytest.fixture(scope="session")
 def shops(pytestconfig, server, ledger):
-    with open_shops(pytestconfig.getoption("adapters").split(","), server.url, ledger) as shops:
+    with open_shops(chosen(pytestconfig), server.url, ledger) as shops:
         yield shops
 
 

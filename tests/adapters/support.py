@@ -1,14 +1,19 @@
 """Shops, as `shops/README.md` describes them, and the payments that tests send to them."""
 
 import contextlib
+import hashlib
 import json
 import os
 import signal
+import socketserver
 import subprocess
 import sys
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import pytest
 
 from harness import eventually, free_port, web
 from harness.server import ROOT
@@ -20,17 +25,36 @@ FORM = "application/x-www-form-urlencoded"
 # The bytes of a receipt with no padding.
 RECEIPT_BYTES = 41
 
+PYTHON = ["asgi", "fastapi", "wsgi", "django", "django-async"]
+NODE = [
+    *["express5", "express4", "serverless", "fastify"],
+    *["nest-express", "nest-fastify", "hono", "fetch"],
+]
 ADAPTERS = {
-    **dict.fromkeys(
-        ["asgi", "fastapi", "wsgi", "django", "django-async"], (sys.executable, SHOPS / "shop.py")
-    ),
-    **dict.fromkeys(
-        ["express5", "express4", "serverless", "fastify", "fetch"], ("node", SHOPS / "shop.mjs")
-    ),
-    "tower": (ROOT / "target/debug/watchlock-shop",),
+    **dict.fromkeys(PYTHON, (sys.executable, SHOPS / "shop.py")),
+    **dict.fromkeys(NODE, ("node", SHOPS / "shop.mjs")),
+    "next": (ROOT / ".tools/node-22/bin/node", ROOT / ".tools/next-shop/start.mjs"),
+    **dict.fromkeys(["tower", "axum"], (ROOT / "target/debug/watchlock-shop",)),
 }
-# These see what the handler returns. The others see only what the framework sends.
-SEE_THE_HANDLER = {"fastapi", "fastify", "fetch", "tower"}
+# `make test` has one of each kind of code, and `make test-all` has them all.
+USUAL = ["fastapi", "wsgi", "django-async", "express5", "nest-fastify", "hono", "tower"]
+# These take the key after the framework's own checks. The others are around a whole application.
+AT_THE_HANDLER = {
+    "express5",
+    "serverless",
+    "fastify",
+    "nest-express",
+    "nest-fastify",
+    "hono",
+    "axum",
+}
+# These see what the handler raises. The others see only what the framework makes of it.
+SEE_ERRORS = (AT_THE_HANDLER - {"axum"}) | {"fetch", "next"}
+
+
+def applies_to(*adapters):
+    """For a test of something that only these adapters or their frameworks have."""
+    return pytest.mark.applies_to(*adapters)
 
 
 class Service:
@@ -97,11 +121,45 @@ class Payment:
     @property
     def attempts(self):
         """Of each run of the handler; 0 for one without a hold."""
-        runs = self.ledger / self.key
+        return self._numbers(self.key)
+
+    @property
+    def recoveries(self):
+        """The attempt of each call of `recover`."""
+        return self._numbers(f"{self.key}.recovered")
+
+    def _numbers(self, name):
+        runs = self.ledger / name
         return [int(line) for line in runs.read_text().split()] if runs.exists() else []
+
+    def status(self, client):
+        return client.once_status(f"http:{hashlib.sha256(b'ann').hexdigest()}:{self.key}")
 
     def records(self, redis):
         return redis.keys(f"watchlock:once:*{self.key}")
+
+
+class Provider(socketserver.ThreadingTCPServer):
+    """A payment provider that makes the charge, and then never answers."""
+
+    daemon_threads = True
+
+    class Charge(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.server.lines.append(self.rfile.readline().decode())
+            with contextlib.suppress(ConnectionError):
+                self.rfile.read()
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Charge)
+        self.lines = []
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def url(self, payment):
+        return f"http://127.0.0.1:{self.server_address[1]}/{payment.key}"
+
+    def charges(self, payment):
+        return sum(payment.key in line for line in self.lines)
 
 
 def for_each(items, function):

@@ -51,11 +51,11 @@ def test_in_two_processes_duplicates_and_crashes_charge_once(shops, payments, se
             assert (first.status, first.is_replay, payment.attempts) == (201, False, [1]), adapter
             assert all(retry.is_replay and retry.body == first.body for retry in retries), adapter
 
-        # The second process of each dies in two payments, one of which retries crashes.
+        # The second process of each dies in three payments, one for each method.
         doomed = {
             (adapter, method): Payment(ledger, shops[adapter])
             for adapter in shops
-            for method in ("POST", "PUT")
+            for method in ("POST", "PUT", "PATCH")
         }
         connections = [
             payment.begin(method=method, at=twins[adapter], gate=True)
@@ -65,11 +65,14 @@ def test_in_two_processes_duplicates_and_crashes_charge_once(shops, payments, se
     for connection in connections:
         connection.close()
     for (adapter, method), payment in doomed.items():
-        retry = payment.settled(method=method)
+        retry = payment.settled(method=method, recover="done")
         if method == "PUT":
             assert (retry.status, payment.attempts) == (201, [1, 2]), adapter
+        elif method == "PATCH":
+            assert (retry.body, payment.attempts) == (b"recovered", [1]), adapter
         else:
-            assert retry.is_problem(500) and "unknown" in retry.json["detail"], adapter
+            assert retry.is_problem(500), adapter
+            assert retry.json["type"] == "urn:watchlock:outcome-unknown", adapter
             assert payment.attempts == [1], adapter
 
 
@@ -84,8 +87,8 @@ def test_a_disconnect_does_not_stop_the_handler(payments, stream):
         payment.open()
         retry = payment.settled()
         assert (retry.is_replay, payment.attempts) == (True, [1]), adapter
-        if stream and adapter == "fastify":
-            # Fastify destroys a stream whose client has left.
+        if stream and adapter in ("fastify", "nest-express", "nest-fastify"):
+            # These cut off a stream whose client has left.
             assert retry.is_problem(500)
         else:
             assert (retry.status, len(retry.body)) == (201, RECEIPT_BYTES), adapter

@@ -67,7 +67,7 @@ def test_another_request_with_the_same_key_is_refused(new_payment):
         payment = new_payment()
         assert payment.send(*first).status == 201
         for other in others:
-            assert payment.send(*other).is_problem(422), other
+            assert payment.send(*other).json["type"] == "urn:watchlock:key-reused", other
         for change in ({"path": "/pay?a"}, {"path": "/other/pay"}, {"method": "PATCH"}):
             assert payment.send(*first, **change).is_problem(422), change
         assert payment.attempts == [1]
@@ -89,32 +89,53 @@ def test_users_never_share_a_response(payment):
     assert len({payment.send(sent=sent).body for sent in headers}) == 3
 
 
+def test_an_unquoted_key_is_opaque_text(payment):
+    endings = [";order=1", ";order=2", "@shop", " b", "{c}", ",d", "é"]
+    for is_replay in (False, True):
+        for ending in endings:
+            reply = payment.send(sent={"Idempotency-Key": payment.key + ending})
+            assert (reply.status, reply.is_replay) == (201, is_replay), ending
+    assert payment.attempts == [1] * len(endings)
+
+
 def test_a_bad_key_is_refused(payment):
-    keys = ["", '""', "a b", '"open', r'"\n"', "é", "a;", "a, b", "x" * 256, f"a;b={'x' * 4000}"]
+    keys = ["", '""', '"open', r'"\n"', '"a";', "x" * 256, f'"a";b={"x" * 4000}']
     for key in keys:
-        assert payment.send(sent={"Idempotency-Key": key}).is_problem(400), key
-    twice = [("Idempotency-Key", "a"), ("Idempotency-Key", "b"), ("User", "ann")]
+        refusal = payment.send(sent={"Idempotency-Key": key})
+        assert refusal.is_problem(400) and refusal.json["type"] == "urn:watchlock:key-invalid", key
+    twice = [("Idempotency-Key", '"a"'), ("Idempotency-Key", '"b"'), ("User", "ann")]
     assert web.fetch(payment.shop.port, "/pay", headers=twice).is_problem(400)
     missing = payment.send(method="PUT", sent={"Request-Id": None, "Idempotency-Key": "a"})
     assert missing.is_problem(400) and "Request-Id" in missing.json["detail"]
+    assert missing.json["type"] == "urn:watchlock:key-missing"
     assert payment.attempts == []
     for key in (payment.key.ljust(255, "x"), rf'"{payment.key} \"b\" \\"'):
         assert payment.send(sent={"Idempotency-Key": key}).status == 201
 
 
-def test_a_malformed_or_deeply_nested_body_is_refused(payment, redis):
+def test_a_key_never_changes_which_bodies_are_accepted(new_payment):
+    """What the adapter cannot parse is left to the application, and compared by its bytes."""
     whole, kind = upload()
-    nested = [b"[" * depth + b"]" * depth for depth in (129, 200_000)]
-    cases = [
-        *[(body, JSON) for body in (b'{"a":', b"[1] [2]", b"[NaN]", b"[" * MIB, *nested)],
-        (whole[:-20], kind),
-        (whole, "multipart/form-data"),
-        (whole, "multipart/form-data; boundary=other"),
+
+    def nested(depth, item=b""):
+        return b"[" * depth + item + b"]" * depth
+
+    pairs = [
+        (JSON, b'{"a":', b'{"b":'),
+        (JSON, b"[NaN]", b"[NaN,1]"),
+        (JSON, b"[1e999]", b"[null]"),
+        (JSON, nested(129), nested(129, b"1")),
+        (JSON, nested(20_000), nested(20_000, b"1")),
+        (kind, whole[:-20], whole[:-21]),
+        ("multipart/form-data", whole, whole[1:]),
     ]
-    for body, kind in cases:
-        assert payment.send(body, kind).status == 400, body[:20]
-    assert (payment.attempts, payment.records(redis)) == ([], [])
-    assert payment.send(b"[" * 128 + b"]" * 128, JSON).status == 201
+    for kind, body, other in pairs:
+        payment = new_payment()
+        expected = payment.send(body, kind, sent={"Idempotency-Key": None}).status
+        assert payment.send(body, kind).status == expected, body[:20]
+        if expected == 201:
+            assert payment.send(body, kind).is_replay, body[:20]
+            assert payment.send(other, kind).is_problem(422), body[:20]
 
 
 def test_a_body_over_the_limit_is_refused(payment, redis):

@@ -64,6 +64,7 @@ def typescript(request, scratch):
     for block in found:
         (scratch / f"{block.name}.mts").write_text(block.code)
     options = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2022"]
+    options.append("--experimentalDecorators")  # As NestJS needs.
     options += ["--lib", "es2024,esnext.disposable", "--types", "node", "--rootDir", "."]
     run(ROOT / "node_modules/.bin/tsc", *options, *scratch.glob("*.mts"), cwd=scratch)
 

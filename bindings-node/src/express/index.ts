@@ -7,9 +7,9 @@ import type { Request as ExpressRequest } from "express";
 import type { BaseClient } from "../client";
 import type { Hold } from "../hold";
 import { serve } from "../http/node";
-import { sendAnswer } from "../http/node-response";
 import type { IdempotencyOptions } from "../http/options";
 import { Policy } from "../http/policy";
+import { exchangeOf } from "./exchange";
 
 export type { IdempotencyOptions, ResponseHead } from "../http/options";
 
@@ -26,37 +26,12 @@ declare global {
 /**
  * Express middleware that runs a request once for each `Idempotency-Key`, and replays its response to retries.
  *
- * The handler finds the hold in `res.locals.hold`. It is not interrupted when its client disconnects.
- *
- * Express does not show middleware whether a response was made from an error, so no status frees the key by itself.
+ * It goes last before the handler, which finds the hold in `res.locals.hold`, and goes on if its client disconnects.
  */
 export function idempotent<Request extends IncomingMessage = ExpressRequest>(
   client: BaseClient,
   options: IdempotencyOptions<Request>,
 ): (request: IncomingMessage, response: ServerResponse, next: (error?: unknown) => void) => void {
   const policy = new Policy(client, options);
-  return (
-    request: IncomingMessage & { body?: unknown },
-    response: ServerResponse & { locals?: object },
-    next,
-  ) =>
-    serve(policy, {
-      request,
-      incoming: request,
-      outgoing: response,
-      prepare(run) {
-        response.locals = Object.assign(response.locals ?? {}, { hold: run.hold });
-        run.hasThrown = () => isErrorPage(response);
-      },
-      answer: (answer) => sendAnswer(response, answer),
-      next,
-    });
-}
-
-/** Whether this is what Express itself makes of an error that no error handler has answered. */
-function isErrorPage(response: ServerResponse): boolean {
-  return (
-    response.getHeader("content-security-policy") === "default-src 'none'" &&
-    response.getHeader("content-type") === "text/html; charset=utf-8"
-  );
+  return (request, response, next) => serve(policy, exchangeOf(request, response), next);
 }

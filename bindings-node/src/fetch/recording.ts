@@ -46,13 +46,13 @@ async function read(reader: Reader, run: Run, pass: (chunk: Uint8Array) => void)
     for (;;) {
       const { done, value } = await reader.read();
       if (!done) run.add(value);
-      const isLast = done || run.isWhole || run.isOver;
+      const isLast = done || run.isWhole;
       if (isLast) await run.end();
       if (!done) pass(value);
       if (isLast) return done;
     }
   } catch (error) {
-    await run.fail();
+    await run.fail(error);
     throw error;
   }
 }

@@ -6,6 +6,8 @@ import type { Captured, Policy } from "./policy";
 import type { Answer } from "./rules";
 
 const MAX_DEPTH = 200;
+/** The most that a stream may be asked for. */
+const MAX_READ_BYTES = 2 ** 30;
 const FORM = /^\s*application\/x-www-form-urlencoded\s*(;|$)/i;
 const JSON_TYPE = /^[^;]*[/+]json\s*(;|$)/i;
 const MULTIPART = /^\s*multipart\//i;
@@ -15,15 +17,22 @@ export function headerOf(request: IncomingMessage, name: string): string | undef
   return request.headers[name]?.toString();
 }
 
-/** `parsed` is what a parser has made of the body. */
+/** What Express and Fastify both know of a request. */
+export interface FrameworkRequest {
+  protocol?: string;
+  originalUrl?: string;
+  /** What a parser has made of the body. */
+  body?: unknown;
+}
+
 export async function capture(
   policy: Policy,
   request: IncomingMessage,
-  target: string,
-  parsed: unknown,
+  { protocol = "http", originalUrl: target = request.url ?? "", body: parsed }: FrameworkRequest,
 ): Promise<Captured | Answer> {
   const contentType = headerOf(request, "content-type") ?? "";
-  const head = { method: request.method ?? "", target, contentType, contentEncoding: "" };
+  const origin = `${protocol}://${headerOf(request, "host") ?? headerOf(request, ":authority")}`;
+  const head = { method: request.method ?? "", origin, target, contentType, contentEncoding: "" };
   if (!request.readableDidRead && !request.readableEnded) {
     const body = await peek(policy, request);
     const contentEncoding = headerOf(request, "content-encoding") ?? "";
@@ -33,7 +42,7 @@ export async function capture(
   if (isEmpty(request)) return { ...head, body: Buffer.alloc(0) };
 
   const shape = shapeOf(parsed, 0);
-  if (shape === "beyond") return policy.beyondJson;
+  if (shape === "beyond") return { ...head, contentType: "", body: flattened(parsed, policy.bodyLimit) };
   if (shape === "opaque" || parsed === undefined) return { ...head, body: undefined };
   const json = Buffer.from(JSON.stringify(parsed));
   if (typeof parsed === "string") {
@@ -65,15 +74,37 @@ function isPlaceholder(request: IncomingMessage, json: Buffer): boolean {
 /** Whether JSON shows all of a value. It would write infinity as null, and a Map as `{}`. */
 function shapeOf(value: unknown, depth: number): "json" | "beyond" | "opaque" {
   if (typeof value === "number") return Number.isFinite(value) ? "json" : "beyond";
-  if (typeof value !== "object" || value === null) return typeof value === "bigint" ? "opaque" : "json";
+  if (typeof value !== "object" || value === null) return typeof value === "bigint" ? "beyond" : "json";
   if (depth === MAX_DEPTH) return "beyond";
   const isArray = Array.isArray(value);
-  if (!isArray && !ArrayBuffer.isView(value) && Symbol.iterator in value) return "opaque";
+  if (isOpaque(value)) return "opaque";
   for (const item of isArray ? value : ArrayBuffer.isView(value) ? [] : Object.values(value)) {
     const shape = typeof item === "string" ? "json" : shapeOf(item, depth + 1);
     if (shape !== "json") return shape;
   }
   return "json";
+}
+
+function isOpaque(value: object): boolean {
+  return !Array.isArray(value) && !ArrayBuffer.isView(value) && Symbol.iterator in value;
+}
+
+/** Writes a value level by level, so that any depth and any number will do. It stops once it is over the limit. */
+function flattened(value: unknown, limit: number): Buffer | undefined {
+  const queue = [value];
+  let text = "";
+  for (const item of queue) {
+    if (text.length > limit) break;
+    if (typeof item !== "object" || item === null || item instanceof Date) {
+      text += `${typeof item === "number" || typeof item === "bigint" ? item : JSON.stringify(item)},`;
+    } else if (isOpaque(item)) {
+      return undefined;
+    } else {
+      text += Array.isArray(item) ? `${item.length}[` : `{${JSON.stringify(Object.keys(item))}`;
+      for (const member of Object.values(item)) queue.push(member);
+    }
+  }
+  return Buffer.from(text);
 }
 
 /** Writes a parsed form's field again, with the brackets that nested ones have. */
@@ -88,31 +119,33 @@ function fieldsOf(name: string, value: unknown): [string, string][] {
 }
 
 /** Reads the body and puts it back, for whatever parses it later. */
-async function peek(policy: Policy, request: IncomingMessage): Promise<Buffer | Answer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  // `request.complete` will not do: `serverless-http` sets it before the body is in the stream.
-  const state = (request as unknown as { _readableState: { ended: boolean; dataEmitted: boolean } })
-    ._readableState;
-  // Otherwise a listener would start the reading a tick later, when an empty body may be complete.
-  if (!state.ended) request.read(0);
-  for (;;) {
-    // Reading an empty stream that is complete would end it, as would waiting before putting the body back.
-    while (request.readableLength > 0) {
-      const chunk = request.read() as Buffer;
-      chunks.push(chunk);
-      if ((size += chunk.length) > policy.bodyLimit) return policy.tooLarge;
-    }
-    if (state.ended) break;
-    if (request.destroyed) return policy.incomplete;
-    await new Promise<void>((resolve) => {
-      const wake = (): void => resolve(void request.off("readable", wake).off("close", wake));
-      request.on("readable", wake).on("close", wake);
-    });
+function peek(policy: Policy, request: IncomingMessage): Promise<Buffer | Answer> | Buffer | Answer {
+  // Reading an empty stream that is complete would end it, before the handler could listen for that.
+  const length = headerOf(request, "content-length");
+  if (request.destroyed || request.aborted) return policy.incomplete;
+  if (length === undefined ? request.complete && request.readableLength === 0 : Number(length) === 0) {
+    return Buffer.alloc(0);
   }
-  const body = Buffer.concat(chunks);
-  if (size > 0) request.unshift(body);
-  // `fetch` and `Request` refuse a stream that has been read from.
-  state.dataEmitted = false;
-  return body;
+  return new Promise((resolve) => {
+    function settle(result: Buffer | Answer): void {
+      request.off("readable", read).off("close", cutShort);
+      resolve(result);
+    }
+    function read(): void {
+      if (request.readableLength === 0) return settle(Buffer.alloc(0));
+      // A stream gives less than it is asked for only at its end.
+      const body = request.read(Math.min(policy.bodyLimit + 1, MAX_READ_BYTES)) as Buffer | null;
+      if (!body) return;
+      if (body.length > policy.bodyLimit || body.length === MAX_READ_BYTES) return settle(policy.tooLarge);
+      request.unshift(body);
+      // `fetch` and `Request` refuse a stream that has been read from.
+      const get = (): boolean => request.readableLength !== body.length;
+      Object.defineProperty(request, "readableDidRead", { get, configurable: true });
+      settle(body);
+    }
+    const cutShort = (): void => settle(policy.incomplete);
+    // Otherwise the listener would start the reading a tick later, when an empty body may be complete.
+    request.read(0);
+    request.on("readable", read).on("close", cutShort);
+  });
 }

@@ -34,8 +34,7 @@ export function record(response: ServerResponse, run: Run): void {
     const text = typeof encoding === "string" ? (encoding as BufferEncoding) : "utf8";
     const bytes = typeof chunk === "string" ? Buffer.from(chunk, text) : chunk;
     if (!run.hasStarted) run.start(response.statusCode, headersOf(response));
-    // The handler may reuse its buffer.
-    if (bytes instanceof Uint8Array) run.add(bytes === chunk && !run.isOver ? Buffer.from(bytes) : bytes);
+    if (bytes instanceof Uint8Array) run.add(bytes);
     abandonment?.refresh();
   }
 

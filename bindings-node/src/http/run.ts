@@ -1,45 +1,42 @@
-// The one run of a handler, which holds its key and keeps a copy of its response.
+// The one run of a handler, which holds its key and shows its response to the core.
 
 import type { Hold } from "../hold";
+import { typeOf } from "../once";
 import type { Running } from "../once";
-import { Buffer, messageOf, warn } from "../runtime";
+import { messageOf, warn } from "../runtime";
 import { runInside } from "../scopes";
 import type { ResponseHead } from "./options";
-import type { Header, Rules } from "./rules";
+import type { Header, Recording } from "./rules";
 
-interface Storage {
-  rules: Rules;
-  store: ((response: ResponseHead) => unknown) | undefined;
-  maxBytes: number;
-  failure: string;
-}
+const MARK = "idempotency-store";
 
 export class Run {
   readonly hold: Hold;
-  /** Says whether the framework has answered an error, and so may have copied that error's headers. */
-  hasThrown = (): boolean => false;
+  hasStarted = false;
+  /** Whether the run has to end before the last part that it was shown goes to the client. */
+  isWhole = false;
+  /** Called just before the head is taken. */
+  onStart: (() => void) | undefined;
+  /** While a handler is known to be running, settles when it ends. */
+  handler: Promise<unknown> | undefined;
   readonly #running: Running;
-  readonly #storage: Storage;
-  #head: [status: number, headers: Header[]] | undefined;
-  #chunks: Uint8Array[] = [];
-  #size = 0;
-  #length = Infinity;
+  readonly #recording: Recording;
+  readonly #store: ((response: ResponseHead) => unknown) | undefined;
+  #isMarkForeign = false;
   #ending: Promise<void> | undefined;
-  #returnedStatus: number | undefined;
 
-  constructor(running: Running, storage: Storage) {
+  constructor(running: Running, recording: Recording, store?: (response: ResponseHead) => unknown) {
     this.hold = running.hold;
     this.#running = running;
-    this.#storage = storage;
+    this.#recording = recording;
+    this.#store = store;
   }
 
-  get hasStarted(): boolean {
-    return this.#head !== undefined;
-  }
-
-  /** Whether the body has reached its declared length, so that a client would take it for whole. */
-  get isWhole(): boolean {
-    return this.#size >= this.#length;
+  /** It never rejects, as the response is sent whether or not it could be stored. */
+  static endHold(hold: Hold, call: string): Promise<void> {
+    return hold.end(call).catch((error: unknown) => {
+      warn(`a response was sent, but perhaps not stored: ${messageOf(error)}`);
+    });
   }
 
   get isOver(): boolean {
@@ -48,73 +45,61 @@ export class Run {
 
   /** Calls the handler inside the hold's scope. */
   call<T>(handler: () => T): T {
-    return runInside(this.#running.scope, () => handler(), this.#running.hold);
+    return runInside(this.#running.scope, () => handler(), this.hold);
   }
 
-  /** Says which status the handler itself answered with, if any. No other frees the key by default. */
-  noteReturned(status: number | undefined): void {
-    this.#returnedStatus = status;
+  /**
+   * The handler threw, and the framework may go on to answer that.
+   *
+   * Frameworks copy an error's headers, and an SDK's error has those of another service, whose mark is not ours.
+   */
+  raised(error: unknown, mayHaveMark = hasMark(error)): void {
+    if (this.isOver) return;
+    this.#recording.raised(typeOf(error));
+    this.#isMarkForeign ||= mayHaveMark;
   }
 
   /** The names of `headers` are in lower case. */
-  start(status: number, headers: Header[]): void {
-    this.#head = [status, headers];
-    const declared = headers.find(([name]) => name === "content-length")?.[1];
-    this.#length = status === 204 || status === 304 ? 0 : Number(declared ?? Infinity);
+  start(status: number, sent: Header[]): void {
+    if (this.isOver) return;
+    this.onStart?.();
+    const headers = this.#isMarkForeign ? sent.filter(([name]) => name !== MARK) : sent;
+    this.hasStarted = true;
+    this.isWhole = this.#recording.start(
+      JSON.stringify([status, headers, this.#choice(status, headers) ?? null]),
+    );
   }
 
-  /** Keeps `chunk` itself. A body that grows too large to store ends the run. */
   add(chunk: Uint8Array): void {
-    this.#size += chunk.length;
-    if (this.#size > this.#storage.maxBytes) void this.end();
-    else if (!this.isOver) this.#chunks.push(chunk);
+    if (!this.isOver) this.isWhole = this.#recording.add(chunk);
   }
 
   /** Stores the response or frees the key, unless that has been done. It never rejects. */
   end(): Promise<void> {
-    return (this.#ending ??= this.#endWith(() => this.#record()));
+    if (this.#ending) return this.#ending;
+    // A time limit has answered for a handler that is still running. Its key stays taken, or `recover` could race it.
+    const handler = this.#recording.isUnknown() ? this.handler : undefined;
+    const call = this.#recording.finish(this.#running.scope.id);
+    const end = (): Promise<void> => Run.endHold(this.hold, call);
+    return (this.#ending = handler ? Promise.resolve(void handler.then(end)) : end());
   }
 
-  /** The handler threw, or broke off its response. */
-  fail(): Promise<void> {
-    return (this.#ending ??= this.#endWith(() => this.#storage.failure));
+  /** There will be no whole response. */
+  fail(error?: unknown): Promise<void> {
+    if (!this.isOver) this.#recording.fail(error === undefined ? "a broken response" : typeOf(error));
+    return this.end();
   }
 
   /** The handler will not be called after all. */
   free(): Promise<void> {
-    return (this.#ending ??= this.#endWith(() => undefined));
-  }
-
-  async #endWith(recordOf: () => string | null | undefined): Promise<void> {
     const { id } = this.#running.scope;
-    try {
-      const record = recordOf();
-      this.#chunks = [];
-      await this.hold.end(JSON.stringify(record ? { returned: [id, record] } : { retryable: id }));
-    } catch (error) {
-      warn(`a response was sent, but perhaps not stored: ${messageOf(error)}`);
-      await this.hold.end(`{"release":${id}}`).catch(() => {});
-    }
-  }
-
-  #record(): string | null | undefined {
-    const { rules, maxBytes, failure } = this.#storage;
-    if (!this.#head) return failure;
-    const [status, sent] = this.#head;
-    // An SDK's error may carry the mark that another service put on its own response.
-    const headers = this.hasThrown() ? sent.filter(([name]) => name !== "idempotency-store") : sent;
-    const head = JSON.stringify([
-      status,
-      headers,
-      this.#choice(status, headers) ?? null,
-      status === this.#returnedStatus,
-    ]);
-    return rules.record(head, this.#size > maxBytes ? undefined : Buffer.concat(this.#chunks));
+    this.#recording.finish(id);
+    return (this.#ending = this.hold.end(`{"unused":${id}}`).catch(() => {}));
   }
 
   #choice(status: number, headers: Header[]): boolean | undefined {
     try {
-      const choice = this.#storage.store?.({ status, headers: Object.fromEntries(headers) });
+      const choice = this.#store?.({ status, headers: Object.fromEntries(headers) });
       if (choice === undefined || typeof choice === "boolean") return choice;
       throw new TypeError(`it gave a value of type ${typeof choice}, not true, false or undefined`);
     } catch (error) {
@@ -122,4 +107,9 @@ export class Run {
       return true;
     }
   }
+}
+
+function hasMark(error: unknown): boolean {
+  const { headers } = Object(error) as { headers?: object };
+  return Object.keys(headers ?? {}).some((name) => name.toLowerCase() === MARK);
 }

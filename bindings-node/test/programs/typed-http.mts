@@ -4,10 +4,11 @@ import express from "express";
 import { fastify } from "fastify";
 import { Hono } from "hono";
 import type { Context } from "hono";
-import { Client } from "watchlock";
+import { Client, NOT_DONE } from "watchlock";
 import { idempotent as inExpress } from "watchlock/express";
 import { idempotent as inFastify } from "watchlock/fastify";
 import { holdOf, idempotent } from "watchlock/fetch";
+import { idempotent as inHono } from "watchlock/hono";
 
 const client = new Client("memory://");
 
@@ -27,6 +28,13 @@ const pay = idempotent(client, { scope: (_, c) => c.get("user") }, (request: Req
   c.json(holdOf(request)?.attempt),
 );
 new Hono().post("/", (c) => pay(c.req.raw, c));
+
+const recover = async () => (Math.random() < 0.5 ? NOT_DONE : Response.json({}));
+new Hono<{ Variables: { user: string } }>().post(
+  "/:id",
+  inHono(client, { scope: (c) => c.get("user"), recover }),
+  (c) => c.json([c.get("hold")?.token.toFixed(), c.get("user").length, c.req.param("id").length]),
+);
 
 export const POST: (request: Request) => Promise<Response> = idempotent(
   client,

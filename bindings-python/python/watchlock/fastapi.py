@@ -2,10 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
-from fastapi import Depends, HTTPException, Request, Response
+from fastapi import Depends, HTTPException, Request
 from fastapi.routing import APIRoute
 
 from . import aio
@@ -46,18 +46,6 @@ def idempotent(
     class IdempotentRoute(APIRoute):
         def __init__(self, path: str, endpoint: Callable[..., Any], **settings: Any) -> None:
             super().__init__(path, _with_last_dependency(endpoint, begin), **settings)
-
-        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-            handler = super().get_route_handler()
-
-            async def answer(request: Request) -> Response:
-                exchange = request.scope.get(Exchange.name_for(policy))
-                response = await handler(request)
-                if exchange:
-                    exchange.note_returned(response.status_code)
-                return response
-
-            return answer
 
         async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
             await serve(policy, super().handle, scope, receive, send)

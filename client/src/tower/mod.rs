@@ -11,14 +11,17 @@
 //! let client = watchlock::Client::new("redis://127.0.0.1:6379")?;
 //! // The layer that authenticates goes outside this one, and has left the `User`.
 //! let idempotency = Idempotency::new(&client, |request| Some(request.extensions.get::<User>()?.0.clone()));
-//! let app: Router = Router::new().route("/payments", post(async || "paid")).layer(idempotency.layer()?);
+//! let app: Router = Router::new().route("/payments", post(idempotency.layer()?.handler(async || "paid")));
 //! # Ok(())
 //! # }
 //! ```
 
+mod answer;
 mod exchange;
+mod handler;
 mod options;
 mod recording;
+mod settle;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -27,12 +30,16 @@ use std::task::{Context, Poll};
 use axum::BoxError;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::{Request, Response};
+use futures_util::TryFutureExt;
 use tower_layer::Layer;
 use tower_service::Service;
 
+use self::exchange::{Admitted, Covered};
+pub use self::handler::IdempotentHandler;
 pub use self::options::Idempotency;
 use self::options::Policy;
-use crate::Error;
+pub use self::settle::{forget_request, resolve_request};
+use crate::{Error, Hold};
 
 impl Idempotency {
     /// Checks the options, and fails with `InvalidArgument`.
@@ -43,10 +50,19 @@ impl Idempotency {
 
 /// Runs a request once for each `Idempotency-Key`, and replays its response to retries.
 ///
-/// The handler finds its [`Hold`](crate::Hold) in the request's extensions. It runs in a task of its own, so it goes on when
-/// its client disconnects or the response's future is dropped.
+/// As a layer it takes all that comes back for the handler's response, and leaves the [`Hold`] in the request's
+/// extensions. The handler runs in a task of its own, so it goes on when its client disconnects or the response's future
+/// is dropped.
 #[derive(Clone, Debug)]
 pub struct IdempotencyLayer(Arc<Policy>);
+
+impl IdempotencyLayer {
+    /// Wraps one of axum's handlers, so that the key is taken after its extractors. What they refuse never touches the
+    /// key, and a replay has passed them all. The handler's hold is [`Client::current_hold`](crate::Client::current_hold).
+    pub fn handler<F>(&self, handler: F) -> IdempotentHandler<F> {
+        IdempotentHandler { policy: self.0.clone(), handler }
+    }
+}
 
 impl<S> Layer<S> for IdempotencyLayer {
     type Service = IdempotencyService<S>;
@@ -82,7 +98,20 @@ where
         // The service that was polled is the one that is ready, so it goes and its clone stays.
         let clone = self.inner.clone();
         let mut inner = std::mem::replace(&mut self.inner, clone);
-        let handler = move |request| async move { Ok(inner.call(request).await?.map(Body::new)) };
-        Box::pin(exchange::serve(self.policy.clone(), request.map(Body::new), handler))
+        let (policy, request) = (self.policy.clone(), request.map(Body::new));
+        let mut call = move |request| inner.call(request).map_ok(|response| response.map(Body::new));
+        Box::pin(async move {
+            match exchange::admit(&policy, request).await {
+                Admitted::Refused(response) => Ok(response),
+                Admitted::PassesThrough(request) => call(request).await,
+                Admitted::Covered(covered) => {
+                    let handler = move |Covered { mut head, body, .. }, hold: Hold| {
+                        head.extensions.insert(hold);
+                        call(Request::from_parts(head, body.into()))
+                    };
+                    exchange::serve(policy, covered, handler).await
+                }
+            }
+        })
     }
 }

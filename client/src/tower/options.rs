@@ -1,25 +1,33 @@
 //! The layer's options, as they are given and once they have been checked.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{request, response};
+use axum::BoxError;
+use axum::body::Bytes;
+use axum::http::{Request, request, response};
+use axum::response::{IntoResponse, Response};
 use watchlock_core::idempotency::{Options, Rules};
 use watchlock_core::{LockSpec, OnceOptions};
 
-use crate::{Client, Error, OnCrash};
+use crate::{Client, Error, Hold, OnCrash, Recovered};
 
-type Scope = dyn Fn(&request::Parts) -> Option<String> + Send + Sync;
+type Text = dyn Fn(&request::Parts) -> Option<String> + Send + Sync;
 type Fingerprint = dyn Fn(&request::Parts, &[u8]) -> Vec<u8> + Send + Sync;
 type Store = dyn Fn(&response::Parts) -> Option<bool> + Send + Sync;
+type Finding = Pin<Box<dyn Future<Output = Result<Recovered<Response>, BoxError>> + Send>>;
+pub(super) type Recover = dyn Fn(Hold, Request<Bytes>) -> Finding + Send + Sync;
 
 /// The options of an [`IdempotencyLayer`](super::IdempotencyLayer).
 #[derive(Clone)]
 #[must_use]
 pub struct Idempotency {
     pub(super) client: Client,
-    pub(super) scope: Arc<Scope>,
+    pub(super) scope: Arc<Text>,
+    pub(super) label: Option<Arc<Text>>,
+    pub(super) recover: Option<Arc<Recover>>,
     pub(super) fingerprint: Option<Arc<Fingerprint>>,
     pub(super) store: Option<Arc<Store>>,
     options: Options,
@@ -28,7 +36,7 @@ pub struct Idempotency {
 
 impl Idempotency {
     /// `scope` gives the authenticated user's id, so that one user never gets another's response.
-    /// A request for which it gives `None` gets 401.
+    /// A request for which it gives `None` gets 403.
     pub fn new(
         client: &Client,
         scope: impl Fn(&request::Parts) -> Option<String> + Send + Sync + 'static,
@@ -36,6 +44,8 @@ impl Idempotency {
         Self {
             client: client.clone(),
             scope: Arc::new(scope),
+            label: None,
+            recover: None,
             fingerprint: None,
             store: None,
             options: Options::default(),
@@ -73,7 +83,7 @@ impl Idempotency {
         self
     }
 
-    /// How long a response is kept. Default 24 h.
+    /// How long a response is kept. Default 24 h, and 7 days while the outcome is unknown.
     pub fn keep(mut self, time: Duration) -> Self {
         self.once.keep = Some(time);
         self
@@ -85,7 +95,45 @@ impl Idempotency {
         self
     }
 
-    /// What to do after a server died in the handler. Default: answer 500.
+    /// Finds out what became of a request whose outcome is unknown, when its retry comes. It gives the response to
+    /// store, or `NotDone` to run the handler. After `Unknown` or an error, the outcome is still unknown.
+    pub fn recover<R, F>(
+        mut self,
+        recover: impl Fn(Hold, Request<Bytes>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        R: IntoResponse,
+        F: Future<Output = Result<Recovered<R>, BoxError>> + Send + 'static,
+    {
+        self.recover = Some(Arc::new(move |hold, request| {
+            let finding = recover(hold, request);
+            Box::pin(async {
+                Ok(match finding.await? {
+                    Recovered::Done(response) => Recovered::Done(response.into_response()),
+                    Recovered::NotDone => Recovered::NotDone,
+                    Recovered::Unknown => Recovered::Unknown,
+                })
+            })
+        }));
+        self
+    }
+
+    /// A handler loses its key after this long, which counts as a crash. Default: never.
+    pub fn max_hold(mut self, time: Duration) -> Self {
+        self.once.max_hold = Some(time);
+        self
+    }
+
+    /// Tells others who runs a request, such as by its id. It is cut to 256 bytes. Default: none.
+    pub fn label(
+        mut self,
+        label: impl Fn(&request::Parts) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.label = Some(Arc::new(label));
+        self
+    }
+
+    /// What to do after a server died in the handler, if there is no `recover`. Default: answer 500.
     pub fn on_crash(mut self, policy: OnCrash) -> Self {
         self.once.on_crash = policy;
         self
@@ -100,7 +148,7 @@ impl Idempotency {
         self
     }
 
-    /// Says whether a response is stored or frees its key. `None` leaves that to the default rule.
+    /// Gives `Some(false)` for a response that says that nothing was done, which frees the key. Any other is stored.
     pub fn store(mut self, store: impl Fn(&response::Parts) -> Option<bool> + Send + Sync + 'static) -> Self {
         self.store = Some(Arc::new(store));
         self

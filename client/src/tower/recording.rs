@@ -6,48 +6,40 @@ use std::task::{Context, Poll, ready};
 
 use axum::Error;
 use axum::body::{Body, Bytes, HttpBody};
-use axum::http::{Response, StatusCode, header};
+use axum::http::Response;
 use http_body::Frame;
 use http_body_util::BodyExt;
 use tokio::sync::mpsc;
 use tracing::Instrument;
 use watchlock_core::Ending;
-use watchlock_core::idempotency::{MAX_BODY_BYTES, failure_record};
+use watchlock_core::idempotency::{Claim, Recording};
 
+use super::answer::headers_of;
 use super::options::Policy;
 use crate::hold::Guard;
 
-pub struct Recording {
+/// The one run of a handler.
+pub struct Run {
     policy: Arc<Policy>,
     guard: Guard,
-    status: u16,
-    headers: Vec<(String, String)>,
-    choice: Option<bool>,
+    recording: Recording,
 }
 
-impl Recording {
-    pub fn new(policy: Arc<Policy>, guard: Guard) -> Self {
-        Self { policy, guard, status: 0, headers: Vec::new(), choice: None }
+impl Run {
+    pub fn new(policy: Arc<Policy>, guard: Guard, claim: Claim) -> Self {
+        Self { recording: policy.rules.record(claim), policy, guard }
     }
 
     pub async fn record(mut self, response: Response<Body>) -> Response<Body> {
         let (head, body) = response.into_parts();
-        let latin_1 = |value: &[u8]| value.iter().copied().map(char::from).collect();
-        self.status = head.status.as_u16();
-        self.headers =
-            head.headers.iter().map(|(name, value)| (name.to_string(), latin_1(value.as_ref()))).collect();
-        self.choice = self.policy.given.store.as_ref().and_then(|store| store(&head));
-
-        let declared = head.headers.get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok());
+        let choice = self.policy.given.store.as_ref().and_then(|store| store(&head));
         let exact = body.size_hint().exact();
-        let has_no_body = matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
-        let length = if has_no_body { Some(0) } else { declared.or(exact) };
-        if length == Some(0) {
-            self.finish(Vec::new()).await;
+        if self.recording.start(head.status.as_u16(), headers_of(&head.headers), choice) || exact == Some(0) {
+            self.finish().await;
             return Response::from_parts(head, body);
         }
         let (sender, parts) = mpsc::unbounded_channel();
-        let reading = self.guard.0.clone().enter(self.read(body, length, sender));
+        let reading = self.guard.0.clone().enter(self.read(body, sender));
         if exact.is_some() {
             // A head that is sent ahead of a small body makes that wait 40 ms for TCP's delayed acknowledgement.
             reading.await;
@@ -58,20 +50,15 @@ impl Recording {
     }
 
     /// Reads as much as can be stored, whether or not the client stays.
-    async fn read(self, mut source: Body, length: Option<u64>, client: mpsc::UnboundedSender<Part>) {
-        let mut body = Vec::new();
+    async fn read(mut self, mut source: Body, client: mpsc::UnboundedSender<Part>) {
         let last = loop {
             match source.frame().await {
-                Some(Ok(frame)) => {
-                    let data = frame.data_ref().map_or(&[][..], Bytes::as_ref);
-                    body.extend_from_slice(&data[..data.len().min(MAX_BODY_BYTES + 1)]);
-                    if body.len() > MAX_BODY_BYTES || length.is_some_and(|it| body.len() as u64 >= it) {
-                        break Some(frame);
-                    }
-                    _ = client.send(Part::Frame(Ok(frame)));
+                Some(Ok(frame)) if frame.data_ref().is_some_and(|data| self.recording.add(data)) => {
+                    break Some(frame);
                 }
+                Some(Ok(frame)) => _ = client.send(Part::Frame(Ok(frame))),
                 Some(Err(error)) => {
-                    self.fail().await;
+                    self.fail("a broken response").await;
                     return drop(client.send(Part::Frame(Err(error))));
                 }
                 None => {
@@ -80,27 +67,26 @@ impl Recording {
                 }
             }
         };
-        self.finish(body).await;
+        self.finish().await;
         for part in last.map(|frame| Part::Frame(Ok(frame))).into_iter().chain([Part::Rest(source)]) {
             _ = client.send(part);
         }
     }
 
-    pub async fn fail(self) {
-        self.end(Some(failure_record())).await;
+    pub async fn fail(mut self, error: &str) {
+        self.recording.fail(error);
+        self.finish().await;
     }
 
-    async fn finish(mut self, body: Vec<u8>) {
-        let (headers, body) =
-            (std::mem::take(&mut self.headers), (body.len() <= MAX_BODY_BYTES).then_some(body));
-        let record = self.policy.rules.record(self.status, headers, body, self.choice, true);
-        self.end(record).await;
+    async fn finish(mut self) {
+        end(self.guard, self.recording.finish()).await;
     }
+}
 
-    async fn end(self, record: Option<String>) {
-        if let Err(error) = self.guard.end(record.map_or(Ending::Retryable, Ending::Returned)).await {
-            tracing::warn!("a response was sent, but perhaps not stored: {error}");
-        }
+/// The response is sent whether or not it could be stored.
+pub async fn end(guard: Guard, ending: Ending) {
+    if let Err(error) = guard.end(ending).await {
+        tracing::warn!("a response was sent, but perhaps not stored: {error}");
     }
 }
 

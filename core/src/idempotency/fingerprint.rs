@@ -14,6 +14,8 @@ use super::{form, json};
 pub struct Request<'a> {
     /// In upper case.
     pub method: &'a str,
+    /// The scheme and the host, as the application sees them. They only tell whether a redirect has been followed.
+    pub origin: &'a str,
     /// The path and the query, as they were sent.
     pub target: &'a [u8],
     /// The `Content-Type` header.
@@ -22,18 +24,23 @@ pub struct Request<'a> {
     pub content_encoding: &'a [u8],
     /// As it was sent or, where a parser has consumed that, as the parser's result is written in `content_type`.
     pub body: &'a [u8],
-    /// What version 0.1 took for the body, where that was not `body`.
-    pub former_body: Option<&'a [u8]>,
     /// The application's own fingerprint, which stands for the query and the body.
     pub custom: Option<&'a [u8]>,
+    /// The application's label. It may come from a header, so one that is too long is cut.
+    pub label: Option<&'a str>,
+    /// Whether the application has given a `recover`.
+    pub recovers: bool,
+}
+
+/// The fingerprint in a record of version 0.1, which went by bytes. `target` has one character for each byte.
+pub(super) fn former(method: &str, target: &str, body: &[u8]) -> [u8; 32] {
+    let line: Vec<_> = format!("{method} {target}\n").chars().map(|character| character as u8).collect();
+    Sha256::new_with_prefix(line).chain_update(body).finalize().into()
 }
 
 impl Request<'_> {
-    /// The fingerprint by content, and that of version 0.1, by bytes. An error completes "The body ...".
-    pub(super) fn fingerprints(&self) -> Result<([u8; 32], [u8; 32]), String> {
-        let line = [self.method.as_bytes(), b" ", self.target, b"\n"].concat();
-        let former = Sha256::new_with_prefix(line).chain_update(self.former_body.unwrap_or(self.body));
-
+    /// The same for requests with the same content.
+    pub(super) fn fingerprint(&self) -> [u8; 32] {
         let mut halves = self.target.splitn(2, |byte| *byte == b'?');
         let (path, query) = (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
         let mut hasher = Hasher::default();
@@ -47,14 +54,14 @@ impl Request<'_> {
         } else {
             hasher.add("content");
             form::hash_urlencoded(&mut hasher, query);
-            self.hash_body(&mut hasher)?;
+            self.hash_body(&mut hasher);
         }
-        Ok((hasher.finish(), former.finalize().into()))
+        hasher.finish()
     }
 
-    fn hash_body(&self, hasher: &mut Hasher) -> Result<(), String> {
+    fn hash_body(&self, hasher: &mut Hasher) {
         if self.body.is_empty() {
-            return Ok(());
+            return;
         }
         let encoding = self.content_encoding.trim_ascii().to_ascii_lowercase();
         let encoding = if encoding == b"identity" { &[] } else { encoding.as_slice() };
@@ -63,7 +70,7 @@ impl Request<'_> {
         else {
             hasher.add(self.content_type);
             hasher.add(self.body);
-            return Ok(());
+            return;
         };
         hasher.add(without_incidentals(&media));
 
@@ -73,17 +80,26 @@ impl Request<'_> {
             hasher.add(self.content_type);
             hasher.add(self.body);
         } else if is_json && is_utf_8 {
-            hasher.add(json::canonical(self.body)?);
+            match json::canonical(self.body) {
+                Some(canonical) => hasher.add(canonical),
+                None => self.hash_unparsed(hasher),
+            }
         } else if media.essence_str() == mime::APPLICATION_WWW_FORM_URLENCODED.essence_str() {
             form::hash_urlencoded(hasher, self.body);
         } else if media.type_() == mime::MULTIPART {
-            let boundary =
-                media.get_param(mime::BOUNDARY).ok_or("is multipart content without a boundary")?;
-            form::hash_multipart(hasher, self.body, boundary.as_str())?;
+            match media.get_param(mime::BOUNDARY).and_then(|it| form::parts(self.body, it.as_str())) {
+                Some(parts) => form::hash_fields(hasher, parts),
+                None => self.hash_unparsed(hasher),
+            }
         } else {
             hasher.add(self.body);
         }
-        Ok(())
+    }
+
+    /// The application's parser may take what ours does not, such as `NaN`. The word keeps it from any parsed body.
+    fn hash_unparsed(&self, hasher: &mut Hasher) {
+        hasher.add("unparsed");
+        hasher.add(self.body);
     }
 }
 

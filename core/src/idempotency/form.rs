@@ -18,8 +18,8 @@ pub fn hash_urlencoded(hasher: &mut Hasher, text: &[u8]) {
     hash_fields(hasher, fields.collect());
 }
 
-/// Hashes each part's headers and content, and leaves out the boundary. An error completes "The body ...".
-pub fn hash_multipart(hasher: &mut Hasher, body: &[u8], boundary: &str) -> Result<(), String> {
+/// Each part's name, and a hash of its headers and content. Nothing, if the body is not multipart with that boundary.
+pub fn parts(body: &[u8], boundary: &str) -> Option<Vec<[Vec<u8>; 2]>> {
     let body = stream::iter([Ok::<_, Infallible>(body.to_vec())]);
     let mut multipart = multer::Multipart::new(body, boundary);
     let read = async {
@@ -32,16 +32,14 @@ pub fn hash_multipart(hasher: &mut Hasher, body: &[u8], boundary: &str) -> Resul
             content.add(part.bytes().await?);
             fields.push([name, content.finish().to_vec()]);
         }
-        Ok(fields)
+        Ok::<_, multer::Error>(fields)
     };
     // The whole body is there, so the parser could only wait for what is missing from it.
-    let fields = read.now_or_never().unwrap_or(Err(multer::Error::IncompleteStream));
-    hash_fields(hasher, fields.map_err(|_| "is not multipart content with the boundary that it declares")?);
-    Ok(())
+    read.now_or_never()?.ok()
 }
 
 /// Fields that build one value keep their order: `a=1&a=2`, and `items[][id]=1&items[][size]=2`.
-fn hash_fields<Bytes: AsRef<[u8]>>(hasher: &mut Hasher, mut fields: Vec<[Bytes; 2]>) {
+pub fn hash_fields<Bytes: AsRef<[u8]>>(hasher: &mut Hasher, mut fields: Vec<[Bytes; 2]>) {
     fn root(name: &[u8]) -> Option<&[u8]> {
         name.split(|byte| matches!(byte, b'[' | b'.')).next()
     }

@@ -14,17 +14,15 @@ const MAX_DEPTH: usize = 128;
 const END_OF_STRING: u8 = 0xFF;
 const SURROGATE: u8 = 0xFE;
 
-/// An error completes "The body ...".
-pub fn canonical(body: &[u8]) -> Result<Vec<u8>, String> {
+/// Nothing, if the body is not JSON or is nested too deeply.
+pub fn canonical(body: &[u8]) -> Option<Vec<u8>> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    str::from_utf8(body).map_err(|error| format!("is not JSON: {error}"))?;
+    str::from_utf8(body).ok()?;
     let mut encoder = Encoder { output: Vec::with_capacity(body.len() + 16), ..Encoder::default() };
-    match SliceLexer::new(body).exactly_one(SliceLexer::ws_peek, |next, lexer| encoder.value(next, lexer, 0))
-    {
-        Ok(()) => Ok(encoder.output),
-        Err(hifijson::Error::Depth) => Err(format!("must not be nested more than {MAX_DEPTH} deep")),
-        Err(error) => Err(format!("is not JSON: {error}")),
-    }
+    SliceLexer::new(body)
+        .exactly_one(SliceLexer::ws_peek, |next, lexer| encoder.value(next, lexer, 0))
+        .ok()?;
+    Some(encoder.output)
 }
 
 /// Where a member of an object lies in the output.

@@ -1,4 +1,4 @@
-//! The header's value: a structured-field string (RFC 9651), or a bare token as most clients send it.
+//! The header's value: a structured-field string (RFC 9651), or opaque text as most clients send it.
 
 use std::convert::Infallible;
 
@@ -8,31 +8,30 @@ use sfv::{BareItemFromInput, Parser};
 const MAX_KEY_LENGTH: usize = 255;
 /// Room for the longest key with every character escaped, and for parameters.
 const MAX_VALUE_BYTES: usize = 1024;
+const TOO_LONG: &str = "must be at most 255 bytes long";
 
-/// Parameters are checked, and are no part of the key. An error completes "The header ...".
-pub fn parse(value: &[u8]) -> Result<String, String> {
-    let too_long = || format!("must have a key of at most {MAX_KEY_LENGTH} characters");
+/// Only a quoted key has parameters, which are no part of it. An error completes "The header ...".
+pub fn parse(value: &str) -> Result<String, &'static str> {
     if value.len() > MAX_VALUE_BYTES {
-        return Err(too_long());
+        return Err(TOO_LONG);
     }
-    let value = value.trim_ascii();
-    let key = if value.starts_with(b"\"") { string_of(value) } else { bare(value) };
-    match key {
-        Some(key) if key.len() > MAX_KEY_LENGTH => Err(too_long()),
-        Some(key) if !key.is_empty() => Ok(key),
-        _ => Err("must be one quoted string or token, and not empty".into()),
+    let key: String = match value.trim_ascii() {
+        quoted if quoted.starts_with('"') => {
+            let string = Parser::new(quoted).parse_item_with_visitor(StringItem).ok().flatten();
+            string.ok_or("begins with a quote, and so must be one structured-field string")?
+        }
+        bare => bare.into(),
+    };
+    match key.chars().count() {
+        0 => Err("must not be empty"),
+        1..=MAX_KEY_LENGTH => Ok(from_utf_8(&key).unwrap_or(key)),
+        _ => Err(TOO_LONG),
     }
 }
 
-/// A structured-field token may not begin with a digit or hold `=`, as UUIDs and base64 do. So it is quoted first.
-fn bare(value: &[u8]) -> Option<String> {
-    let is_token = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_!#$%&'*+.^`|~:/=-".contains(byte);
-    let (token, parameters) = value.split_at(value.iter().take_while(is_token).count());
-    string_of(&[b"\"", token, b"\"", parameters].concat())
-}
-
-fn string_of(item: &[u8]) -> Option<String> {
-    Parser::new(item).parse_item_with_visitor(StringItem).ok()?
+/// Servers give a header as Latin-1, although most clients write it in UTF-8.
+fn from_utf_8(latin_1: &str) -> Option<String> {
+    String::from_utf8(latin_1.chars().map(|it| u8::try_from(it).ok()).collect::<Option<_>>()?).ok()
 }
 
 struct StringItem;

@@ -5,27 +5,33 @@
 //! ```text
 //! Rules::admit ── not covered ──> the handler
 //!      │ a key
-//! Rules::identify ──> once ── stored ──> Response::replay
-//!                       ├──── failed ──> Response::for_error
-//!                       └──── granted ─> the handler ─> Rules::record ─> store it, or free the key
+//! Rules::identify ──> Claim ──> once ── stored ──> Claim::replayed ─┬─> a response, or `once` again
+//!                                 ├──── failed ──> Claim::failed ───┘
+//!                                 └──── granted ─> the handler ─> Recording ─> store it, or free the key
 //! ```
 //!
 //! Wherever a rule gives a [`Response`] as its error, the adapter sends that and runs nothing.
 
+mod claim;
 mod fingerprint;
 mod form;
 mod hasher;
 mod json;
 mod key;
+mod problem;
+mod recording;
+mod redirect;
 mod response;
-mod storage;
+
+use std::sync::Arc;
 
 use http::{HeaderName, Method};
-use sha2::{Digest, Sha256};
 
+pub use self::claim::{Claim, keys_of};
 pub use self::fingerprint::Request;
-pub use self::response::Response;
-pub use self::storage::{MAX_BODY_BYTES, failure_record};
+use self::problem::Problem;
+pub use self::recording::Recording;
+pub use self::response::{Response, latin_1};
 use crate::Error;
 
 /// The options that all adapters share, apart from those of `once` and the callbacks. `None` takes the default.
@@ -53,19 +59,7 @@ pub struct Rules {
     methods: Vec<String>,
     is_required: bool,
     body_limit: usize,
-    replayed_headers: Vec<String>,
-}
-
-/// What `once` is given for a request.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Identity {
-    /// The `once` key.
-    pub key: String,
-    /// The same for requests with the same content.
-    pub fingerprint: [u8; 32],
-    /// The fingerprint that version 0.1 gives this request.
-    pub former_fingerprint: [u8; 32],
+    replayed_headers: Arc<[String]>,
 }
 
 impl Rules {
@@ -78,13 +72,15 @@ impl Rules {
                 "methods ({methods:?}) must be a list of method names"
             )));
         }
+        let replayed = options.replay_headers.iter();
+        let replayed = replayed.map(|name| response::replayable("each of replay_headers", name));
         Ok(Self {
-            header: storage::header_name("header", &header_title)?,
+            header: response::header_name("header", &header_title)?,
             header_title,
             methods: methods.iter().map(|method| method.to_ascii_uppercase()).collect(),
             is_required: options.required,
             body_limit: options.body_limit.unwrap_or(1024 * 1024),
-            replayed_headers: storage::replayed_headers(&options.replay_headers)?,
+            replayed_headers: replayed.collect::<Result<_, _>>()?,
         })
     }
 
@@ -100,23 +96,26 @@ impl Rules {
 
     /// The answer to a body over the limit.
     pub fn too_large(&self) -> Response {
-        Response::problem(413, &format!("The body must be at most {} bytes.", self.body_limit))
+        Problem::BodyTooLarge.response(&format!("The body must be at most {} bytes.", self.body_limit))
     }
 
-    /// Gives the request's key, or `None` if it passes through. The values of a repeated header are joined by commas.
+    /// Gives the request's key, or `None` if it passes through.
+    ///
+    /// Header values are as in [`Response`], and those of a repeated header are joined by commas.
     pub fn admit(
         &self,
         method: &str,
-        header: Option<&[u8]>,
-        content_length: Option<&[u8]>,
+        header: Option<&str>,
+        content_length: Option<&str>,
     ) -> Result<Option<String>, Response> {
         if !self.methods.iter().any(|covered| covered == method) || (header.is_none() && !self.is_required) {
             return Ok(None);
         }
-        let key = header.ok_or("is required for this request".into()).and_then(key::parse);
-        let key =
-            key.map_err(|why| Response::problem(400, &format!("The {} header {why}.", self.header_title)))?;
-        let length = content_length.and_then(|text| str::from_utf8(text).ok()?.parse::<u128>().ok());
+        let refuse =
+            |problem: Problem, why| problem.response(&format!("The {} header {why}.", self.header_title));
+        let header = header.ok_or_else(|| refuse(Problem::KeyMissing, "is required for this request"))?;
+        let key = key::parse(header).map_err(|why| refuse(Problem::KeyInvalid, why))?;
+        let length = content_length.and_then(|text| text.parse::<u128>().ok());
         if length.is_some_and(|length| length > self.body_limit as u128) {
             return Err(self.too_large());
         }
@@ -124,40 +123,24 @@ impl Rules {
     }
 
     /// Names the record of a request. `scope` says whose it is, and is empty if nobody has been authenticated.
-    pub fn identify(&self, key: &str, scope: &str, request: &Request<'_>) -> Result<Identity, Response> {
+    pub fn identify(&self, key: &str, scope: &str, request: &Request<'_>) -> Result<Claim, Response> {
         if scope.is_empty() {
             let detail = format!("A request with the {} header must be authenticated.", self.header_title);
-            return Err(Response::problem(401, &detail));
+            return Err(Problem::NoScope.response(&detail));
         }
         if request.body.len() > self.body_limit {
             return Err(self.too_large());
         }
-        let (fingerprint, former_fingerprint) =
-            request.fingerprints().map_err(|why| Response::problem(400, &format!("The body {why}.")))?;
-        // The scope is hashed, as it may be a credential, and must not run into the key.
-        Ok(Identity {
-            key: format!("http:{:x}:{key}", Sha256::digest(scope)),
-            fingerprint,
-            former_fingerprint,
-        })
+        Ok(Claim::new(key, scope, request))
     }
 
-    /// The result to store for a handler's response, or `None` if the key is to be freed.
-    ///
-    /// Header values are as in [`Response`]. `body` is `None` if it grew past [`MAX_BODY_BYTES`].
-    /// `choice` is what the application's `store` callback gave; the handler's own mark comes before it. Without
-    /// either, a status frees the key only if it `is_returned` by the handler itself, since a framework may have made
-    /// any other response from an error that came after the effect.
-    pub fn record(
-        &self,
-        status: u16,
-        mut headers: Vec<(String, String)>,
-        body: Option<Vec<u8>>,
-        choice: Option<bool>,
-        is_returned: bool,
-    ) -> Option<String> {
-        headers.iter_mut().for_each(|(name, _)| name.make_ascii_lowercase());
-        storage::is_stored(status, &headers, choice, is_returned)
-            .then(|| storage::record(status, headers, body, &self.replayed_headers))
+    /// Begins the copy of the response to a request that has been granted its key.
+    pub fn record(&self, claim: Claim) -> Recording {
+        Recording::new(claim, self.replayed_headers.clone())
+    }
+
+    /// How the hold ends when `recover` has given this response, and what its caller is sent.
+    pub fn recovered(&self, claim: Claim, response: Response) -> (crate::Ending, Response) {
+        self.record(claim).recovered(response)
     }
 }

@@ -1,11 +1,19 @@
-//! The responses that an adapter sends in place of the handler's.
+//! A whole response, and how it is kept as the result of a `once` record.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use http::{HeaderName, StatusCode};
+use http::HeaderName;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// A whole response. As JSON, it is the result in a `once` record.
+use super::problem::Problem;
+use super::redirect::Visit;
+use crate::{Error, MAX_RESULT_BYTES};
+
+/// A stored cookie would put a session in Redis. The others describe one message, or its connection.
+const NEVER_REPLAYED: [&str; 7] =
+    ["set-cookie", "connection", "content-length", "keep-alive", "trailer", "transfer-encoding", "upgrade"];
+
+/// A whole response.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Response {
     /// The status code.
@@ -17,80 +25,68 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
+/// The result in a `once` record.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    /// The request that this redirects. It comes first, since `once/acquire` knows a redirect by that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redirect: Option<Visit>,
+    #[serde(flatten)]
+    pub response: Response,
+}
+
+impl Record {
+    pub fn read(text: &str) -> Result<Self, Response> {
+        serde_json::from_str(text).ok().filter(|record: &Self| record.response.can_be_sent()).ok_or_else(
+            || {
+                Problem::ResponseUnreadable
+                    .response("The request has been run, but its stored response cannot be read.")
+            },
+        )
+    }
+
+    /// Nothing, if it is too large to store.
+    pub fn write(&self) -> Option<String> {
+        serde_json::to_string(self).ok().filter(|text| text.len() <= MAX_RESULT_BYTES)
+    }
+}
+
 impl Response {
-    /// What a retry gets for this result of a `once` record.
-    pub fn replay(record: &str) -> Self {
-        let Some(mut response) = serde_json::from_str(record).ok().filter(Self::can_be_sent) else {
-            return Self::problem(500, "The request has been run, but its stored response cannot be read.");
-        };
-        response.headers.push(("idempotent-replayed".into(), "true".into()));
-        response
-    }
-
-    /// The answer when `once` fails with this [code](crate::Error::code) before the handler has run.
-    /// `None` for a mistake in the application, which goes to its framework.
-    pub fn for_error(code: &str) -> Option<Self> {
-        Some(match code {
-            "BUSY" => Self::problem(409, "A request with this key is still in progress.").with_retry_after(),
-            "MISMATCH" => Self::problem(422, "This key was used for a different request."),
-            "OUTCOME_UNKNOWN" => {
-                Self::problem(500, "The first request with this key was cut short; outcome unknown.")
-            }
-            "UNAVAILABLE" | "CLOSED" | "LOCK_LOST" => {
-                Self::problem(503, "The request was not run, as its key could not be checked.")
-                    .with_retry_after()
-            }
-            _ => return None,
-        })
-    }
-
-    /// The answer for a handler that raised an error or broke off its response.
+    /// The answer for a handler that left no whole response.
     pub fn failure() -> Self {
-        let detail =
-            "The request failed or was broken off, and may have had its effect. It will not be run again.";
-        Self::problem(500, detail)
+        Problem::OutcomeUnknown.response("The request failed or was broken off, and may have had its effect.")
     }
 
     /// The answer for a request whose body did not all arrive.
     pub fn incomplete() -> Self {
-        Self::problem(400, "The request was not run, as its body did not all arrive.")
+        Problem::BodyIncomplete.response("The request was not run, as its body did not all arrive.")
     }
 
     /// The answer for a body with no length, on a server that cannot then tell where it ends.
     pub fn length_required() -> Self {
-        Self::problem(411, "The request was not run, as this server needs its Content-Length.")
+        Problem::LengthRequired.response("The request was not run, as this server needs its Content-Length.")
     }
 
-    /// The answer for a body that a parser has read, and whose value cannot be written back as JSON.
-    pub fn beyond_json() -> Self {
-        Self::problem(400, "The body is nested too deeply, or has a number that is out of range.")
-    }
-
-    /// As in RFC 9457.
-    pub(super) fn problem(status: u16, detail: &str) -> Self {
-        #[derive(Serialize)]
-        struct Problem<'a> {
-            r#type: &'a str,
-            title: Option<&'a str>,
-            status: u16,
-            detail: &'a str,
+    /// The result with which an operator resolves a request. It fails for what could not be stored or replayed.
+    pub fn to_record(&self) -> Result<String, Error> {
+        let refuse = |why: &str| Error::InvalidArgument(format!("the response {why}"));
+        let mut response = self.clone();
+        response.headers.retain(|(name, _)| !name.eq_ignore_ascii_case("content-length"));
+        for (name, _) in &mut response.headers {
+            *name = replayable("each header of the response", name)?;
         }
-        let title = match status {
-            413 => Some("Content Too Large"),
-            422 => Some("Unprocessable Content"),
-            _ => StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason()),
-        };
-        let body = serde_json::to_vec(&Problem { r#type: "about:blank", title, status, detail });
-        let headers = vec![("content-type".into(), "application/problem+json".into())];
-        Self { status, headers, body: body.unwrap_or_default() }
+        if !response.can_be_sent() {
+            return Err(refuse("must have a status from 200 to 999, and headers of printable Latin-1"));
+        }
+        Record { redirect: None, response }.write().ok_or_else(|| refuse("is too large to store"))
     }
 
-    pub(super) fn to_json(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
+    pub(super) fn header(&self, wanted: &str) -> Option<&str> {
+        self.headers.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.trim())
     }
 
-    fn with_retry_after(mut self) -> Self {
-        self.headers.push(("retry-after".into(), "1".into()));
+    pub(super) fn replayed(mut self) -> Self {
+        self.headers.push(("idempotent-replayed".into(), "true".into()));
         self
     }
 
@@ -104,10 +100,29 @@ impl Response {
     }
 }
 
-fn to_base64<S: Serializer>(body: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+/// Text with one character for each byte.
+pub fn latin_1(bytes: &[u8]) -> String {
+    bytes.iter().copied().map(char::from).collect()
+}
+
+/// The name in lower case, if such a header may be replayed.
+pub(super) fn replayable(option: &str, name: &str) -> Result<String, Error> {
+    match header_name(option, name)?.as_str() {
+        name if NEVER_REPLAYED.contains(&name) => Err(Error::InvalidArgument(format!(
+            "{option} must be one that is replayed, which {name:?} never is"
+        ))),
+        name => Ok(name.into()),
+    }
+}
+
+pub(super) fn header_name(option: &str, name: &str) -> Result<HeaderName, Error> {
+    name.parse().map_err(|_| Error::InvalidArgument(format!("{option} ({name:?}) must name a header")))
+}
+
+pub(super) fn to_base64<S: Serializer>(body: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&STANDARD.encode(body))
 }
 
-fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+pub(super) fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
     STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }

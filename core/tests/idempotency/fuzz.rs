@@ -91,7 +91,7 @@ fn is_same(a: &Value, b: &Value) -> bool {
 fn json_has_one_fingerprint_for_each_value() {
     each_seed(|rng| {
         let (a, b) = (value(rng, 0), value(rng, 0));
-        let [first, again, other] = [&a, &a, &b].map(|it| fingerprint(JSON, spelled(rng, it)).unwrap());
+        let [first, again, other] = [&a, &a, &b].map(|it| fingerprint(JSON, spelled(rng, it)));
         assert_eq!((first == again, first == other), (true, a == b), "{a} and {b}");
     });
 }
@@ -106,7 +106,9 @@ fn damaged_json_is_read_as_serde_json_reads_it() {
         // This checks the grammar alone, so it takes half a surrogate pair and any exponent, as JSON does.
         let is_json = str::from_utf8(&damaged)
             .is_ok_and(|it| serde_json::from_str::<serde::de::IgnoredAny>(it).is_ok());
-        assert_eq!(ours.is_ok(), is_json || damaged.is_empty(), "{shown}");
+        // Only what has been parsed may be spaced otherwise.
+        let spaced = fingerprint(JSON, [&damaged[..], b" "].concat());
+        assert_eq!(ours == spaced, is_json, "{shown}");
         if let (Ok(read), true) = (serde_json::from_slice(&damaged), ours == fingerprint(JSON, &json)) {
             assert!(is_same(&original, &read), "{json} and {shown}");
         }
@@ -122,7 +124,7 @@ fn a_form_keeps_its_fingerprint_however_it_is_escaped() {
             let bytes = field
                 .iter()
                 .map(|it| if is_plain(rng, it) { vec![*it] } else { format!("%{it:02x}").into() });
-            fingerprint(FORM, [b"name=".to_vec(), bytes.flatten().collect()].concat()).unwrap()
+            fingerprint(FORM, [b"name=".to_vec(), bytes.flatten().collect()].concat())
         };
         let [first, again, other] = [0, 0, 1].map(|at| escaped(&fields[at]));
         assert_eq!((first == again, first == other), (true, fields[0] == fields[1]), "{fields:?}");
@@ -139,10 +141,9 @@ fn an_upload_is_compared_by_its_parts_and_damage_is_survived() {
             let body = [head.as_bytes(), content, format!("\r\n--{boundary}--\r\n").as_bytes()].concat();
             let kind = format!("multipart/form-data; boundary={boundary}");
             let damaged_kind = String::from_utf8_lossy(&mutated(rng, kind.as_bytes())).into_owned();
-            for damaged in [fingerprint(&kind, mutated(rng, &body)), fingerprint(&damaged_kind, &body)] {
-                assert!(matches!(damaged, Ok(_) | Err(400)));
-            }
-            fingerprint(&kind, body).unwrap()
+            fingerprint(&kind, mutated(rng, &body));
+            fingerprint(&damaged_kind, &body);
+            fingerprint(&kind, body)
         };
         let [first, again, other] = [0, 0, 1].map(|at| upload(&contents[at]));
         assert_eq!((first == again, first == other), (true, contents[0] == contents[1]), "{contents:?}");
@@ -150,11 +151,13 @@ fn an_upload_is_compared_by_its_parts_and_damage_is_survived() {
 }
 
 #[test]
-fn a_key_that_is_accepted_is_printable_and_can_be_sent_again() {
+fn a_printable_key_is_the_same_when_it_is_quoted() {
     each_seed(|rng| {
         let start = pick(rng, &[&b"8e03-978e"[..], br#""a \"b\" \\";c=1;d="e""#, b"ab==;c=:AA==:;d=?1"]);
         let Ok(key) = key_of(&mutated(rng, start)) else { return };
-        assert!(!key.is_empty() && key.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{key:?}");
+        if !key.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+            return;
+        }
         let quoted = format!("\"{}\"", key.replace('\\', "\\\\").replace('"', "\\\""));
         assert_eq!(key_of(quoted.as_bytes()), Ok(key));
     });

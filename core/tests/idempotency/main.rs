@@ -1,8 +1,11 @@
 //! The rules of the `Idempotency-Key` header. `tests/adapters` tries them through each framework.
 
+mod claims;
 mod fuzz;
+mod outcomes;
 
-use watchlock_core::idempotency::{Options, Request, Response, Rules};
+use watchlock_core::OnceOptions;
+use watchlock_core::idempotency::{Claim, Options, Request, Rules, latin_1};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -12,36 +15,56 @@ fn rules() -> Rules {
 }
 
 fn key_of(header: &[u8]) -> Result<String, u16> {
-    rules().admit("POST", Some(header), None).map(Option::unwrap).map_err(|response| response.status)
+    rules()
+        .admit("POST", Some(&latin_1(header)), None)
+        .map(Option::unwrap)
+        .map_err(|response| response.status)
 }
 
-fn fingerprint_of(request: Request<'_>) -> Result<[u8; 32], u16> {
-    let identity = rules().identify("k", "ann", &Request { method: "POST", ..request });
-    identity.map(|identity| identity.fingerprint).map_err(|response| response.status)
+fn claim_of(request: Request<'_>) -> Claim {
+    rules().identify("k", "ann", &Request { method: "POST", ..request }).unwrap()
 }
 
-fn fingerprint(content_type: &str, body: impl AsRef<[u8]>) -> Result<[u8; 32], u16> {
+fn fingerprint_of(request: Request<'_>) -> Vec<u8> {
+    claim_of(request).options(&OnceOptions::default()).fingerprint.unwrap()
+}
+
+fn fingerprint(content_type: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
     let (content_type, body) = (content_type.as_bytes(), body.as_ref());
     fingerprint_of(Request { target: b"/pay", content_type, body, ..Request::default() })
 }
 
 /// The members of each group are one request, and no two groups are.
-fn assert_groups<T: std::fmt::Debug>(groups: &[&[T]], digest: impl Fn(&T) -> Result<[u8; 32], u16>) {
+fn assert_groups<T: std::fmt::Debug>(groups: &[&[T]], digest: impl Fn(&T) -> Vec<u8>) {
     let members = || groups.iter().enumerate().flat_map(|(at, group)| group.iter().map(move |it| (at, it)));
     for ((group, a), (other_group, b)) in members().flat_map(|a| members().map(move |b| (a, b))) {
-        assert_eq!(digest(a).unwrap() == digest(b).unwrap(), group == other_group, "{a:?} and {b:?}");
+        assert_eq!(digest(a) == digest(b), group == other_group, "{a:?} and {b:?}");
     }
 }
 
 #[test]
-fn a_key_is_a_string_or_a_token_with_any_parameters() {
-    for header in ["8e0-Z=", "\"8e0-Z=\"", " 8e0-Z=\t", "8e0-Z=;a", "\"8e0-Z=\";a=1;b=\"x;y\"; c=:AA==:"] {
+fn only_a_quoted_key_has_parameters() {
+    for header in ["8e0-Z=", "\"8e0-Z=\"", " 8e0-Z=\t", "\"8e0-Z=\";a=1;b=\"x;y\"; c=:AA==:"] {
         assert_eq!(key_of(header.as_bytes()).as_deref(), Ok("8e0-Z="), "{header}");
     }
     assert_eq!(key_of(br#""a \"b\" \\""#).as_deref(), Ok(r#"a "b" \"#));
-    for header in ["", "\"\"", ";a", "a;", "a;A", "a b", "a,b", "\"a\"b", "\"a", "a\"", "é", "\"\\n\"", "(a)"]
-    {
+    for opaque in ["user=7;order=1", "ann@shop", "a b", "{a}", "a, b", "a\"", "(a)", "é", &"x".repeat(255)] {
+        assert_eq!(key_of(opaque.as_bytes()).as_deref(), Ok(opaque));
+    }
+    assert_eq!(key_of(b"\xe9").as_deref(), Ok("é"));
+    for header in ["", " ", "\"\"", "\"a\"b", "\"a", "\"a\";", "\"\\n\"", &"x".repeat(256)] {
         assert_eq!(key_of(header.as_bytes()), Err(400), "{header}");
+    }
+}
+
+#[test]
+fn a_body_that_cannot_be_parsed_is_compared_by_its_bytes() {
+    let deep = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    let (deeper, deepest) = (deep(129), deep(200_000));
+    // `t` is also how `true` is encoded for its fingerprint.
+    let bodies = ["[NaN]", "[ NaN]", "[Infinity]", "{\"a\":", "true", "t", &deeper, &deepest];
+    for kind in [JSON, "multipart/form-data", "multipart/form-data; boundary=b"] {
+        assert_groups(&bodies.each_ref().map(std::slice::from_ref), |body| fingerprint(kind, body));
     }
 }
 
@@ -130,35 +153,6 @@ fn fingerprints_stay_as_they_are() {
         (FORM, "b=1&a=2"),
         ("multipart/form-data; boundary=b", upload),
     ];
-    let starts = requests.map(|(kind, body)| fingerprint(kind, body).map(|it| [it[0], it[1], it[2], it[3]]));
-    assert_eq!(starts.map(|start| u32::from_be_bytes(start.unwrap())), [3412237564, 3965288450, 2235152180]);
-}
-
-#[test]
-fn only_a_response_that_turned_the_request_away_frees_its_key() {
-    let frees = |status, headers: &[(&str, &str)], choice| {
-        let headers = headers.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        rules().record(status, headers, Some(Vec::new()), choice, true).is_none()
-    };
-    let freeing: Vec<_> = (200..600).filter(|status| frees(*status, &[], None)).collect();
-    let expected = [307, 308, 401, 403, 404, 405, 407, 408, 411, 412, 413, 414, 415, 417, 421, 425, 426, 428];
-    assert_eq!(freeing, [&expected[..], &[429, 431, 501, 505, 511]].concat());
-    assert!((200..600).all(|status| {
-        frees(status, &[("Retry-After", "1")], None) == (status >= 400 || freeing.contains(&status))
-    }));
-    let made_by_framework = |choice| rules().record(429, Vec::new(), Some(Vec::new()), choice, false);
-    assert!(made_by_framework(None).is_some() && made_by_framework(Some(false)).is_none());
-    assert!(frees(201, &[], Some(false)) && !frees(429, &[], Some(true)));
-    assert!(!frees(429, &[("Idempotency-Store", "True")], Some(false)));
-}
-
-#[test]
-fn a_stored_response_keeps_its_bytes_and_repeated_headers() {
-    let rules = Rules::new(Options { replay_headers: vec!["Link".into()], ..Options::default() }).unwrap();
-    let header = |name: &str, value: &str| (name.to_owned(), value.to_owned());
-    let kept = [header("link", "<a>"), header("link", "<\u{e9}>")];
-    let record =
-        rules.record(201, [&kept[..], &[header("x-trace", "1")]].concat(), Some(vec![0, 255]), None, true);
-    let headers = [&kept[..], &[header("idempotent-replayed", "true")]].concat();
-    assert_eq!(Response::replay(&record.unwrap()), Response { status: 201, headers, body: vec![0, 255] });
+    let starts = requests.map(|(kind, body)| fingerprint(kind, body)[..4].try_into().unwrap());
+    assert_eq!(starts.map(u32::from_be_bytes), [3412237564, 3965288450, 2235152180]);
 }

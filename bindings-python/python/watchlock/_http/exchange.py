@@ -72,10 +72,6 @@ class Exchange:
             raise
         scope["watchlock.hold"] = self._run.hold
 
-    def note_returned(self, status: int) -> None:
-        if self._run is not None:
-            self._run.returned_status = status
-
     async def handle(self, app: App, scope: Scope) -> None:
         try:
             await app(scope, self._receive, self._send)

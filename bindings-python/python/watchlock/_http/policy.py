@@ -1,7 +1,7 @@
 """An adapter's checked options, and the steps from a request to the run of its handler."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from .. import _blocking, aio
@@ -9,9 +9,10 @@ from .._base.client import BaseClient
 from .._base.once import begin_once
 from .._base.steps import Steps, awaitable, finish
 from .._errors import InvalidArgument, WatchlockError
-from .._native import Rules
+from .._native import Claim, Rules
 from .._runtime.workers import log
 from .._values.options import IdempotencyOptions, check_function
+from .answer import Answer
 from .head import Head
 from .run import Run
 
@@ -60,8 +61,8 @@ class Policy(Generic[RequestT]):
 
     def identify(
         self, key: str, scope: object, request: RequestT, head: Head, body: bytes | None
-    ) -> tuple[str, Mapping[str, object]]:
-        """The key and the options of `once`. `body` is `None` if something has consumed it."""
+    ) -> tuple[Claim, bytes]:
+        """The claim and the body. `body` is `None` if something has consumed it."""
         if not isinstance(scope, str | None):
             raise InvalidArgument(f"scope must give a str or None (it gave {type(scope)})")
         custom = None
@@ -72,33 +73,39 @@ class Policy(Generic[RequestT]):
                 "the request's body was read before the idempotency middleware, which cannot tell "
                 "a retry from another request; move the middleware up, or give it a fingerprint"
             )
-        compared = (head.method, head.target, head.content_type, head.content_encoding)
-        key, content, former = self.rules.identify(key, scope or "", compared, body or b"", custom)
-        return key, {**self._once, "fingerprint": content, "_former_fingerprint": former}
+        compared = (head.method, "", head.target, head.content_type, head.content_encoding)
+        body = body or b""
+        return self.rules.identify(key, scope or "", compared, body, custom, None, False), body
 
-    def begin(self, key: str, options: Mapping[str, object]) -> Run:
-        return finish(self._begin(key, options))
+    def begin(self, claim: Claim, body: bytes) -> Run:
+        return finish(self._begin(claim, body))
 
-    async def abegin(self, key: str, options: Mapping[str, object]) -> Run:
-        return await awaitable(self._begin(key, options))
+    async def abegin(self, claim: Claim, body: bytes) -> Run:
+        return await awaitable(self._begin(claim, body))
 
-    def _begin(self, key: str, options: Mapping[str, object]) -> Steps[Run]:
+    def _begin(self, claim: Claim, body: bytes) -> Steps[Run]:
         client = self._client
-        hold = client._once_hold_class(client, client._settings.once(key, options), None)
-        # Made first, so that no exception can leave a hold that nothing would end.
-        run = Run(hold, self.rules, self._store)
-        try:
-            stored = yield from begin_once(hold)
-        except WatchlockError as error:
-            answer = Rules.for_error(error.code)
-            if answer is None:
+        while True:
+            spec = client._settings.once(claim.key, {**self._once, **claim.options})
+            hold = client._once_hold_class(client, spec, None)
+            # Made first, so that no exception can leave a hold that nothing would end.
+            run = Run(hold, claim.record(), self._store)
+            try:
+                stored = yield from begin_once(hold)
+            except WatchlockError as error:
+                try:
+                    if claim.failed(error.code, body):
+                        continue
+                except Answer as answer:
+                    if answer.status == 503:
+                        log.warning(
+                            "a request was not run, as its key could not be checked: %s", error
+                        )
+                    raise answer from None
                 raise
-            if answer.status == 503:
-                log.warning("a request was not run, as its key could not be checked: %s", error)
-            raise answer from None
-        if stored is not None:
-            raise Rules.replay(stored)
-        return run
+            if stored is None:
+                return run
+            claim.replayed(stored)
 
 
 def _bytes_of(fingerprint: object) -> bytes:

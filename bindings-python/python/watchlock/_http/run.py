@@ -6,11 +6,10 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, It
 
 from .._base.hold import BaseHold
 from .._errors import WatchlockError
-from .._native import Command, Rules
+from .._native import Command, Recording
 from .._runtime.tasks import spawn
 from .._runtime.workers import log
 from .._values.options import Store
-from .answer import WITHOUT_BODY, Headers
 
 
 class Run:
@@ -19,28 +18,16 @@ class Run:
     That is so for the last byte of a declared length, and for a body that is too large to store.
     """
 
-    def __init__(self, hold: BaseHold, rules: Rules, store: Store | None) -> None:
-        self.hold, self._rules, self._store = hold, rules, store
+    def __init__(self, hold: BaseHold, recording: Recording, store: Store | None) -> None:
+        self.hold, self._recording, self._store = hold, recording, store
         self.is_over = False
-        # The status that the handler itself answered with. No other frees the key by default.
-        self.returned_status: int | None = None
-        self._head: tuple[int, Headers] | None = None
-        self._body = bytearray()
-        self._length = Rules.MAX_BODY_BYTES + 1
 
     def start(self, status: int, headers: Iterable[tuple[str, str]]) -> bool:
-        self._head = (status, lowered := [(name.lower(), value) for name, value in headers])
-        declared = "0" if status in WITHOUT_BODY else dict(lowered).get("content-length", "")
-        self._length = Rules.MAX_BODY_BYTES + 1
-        if declared.isdecimal():
-            self._length = min(self._length, int(declared))
-        return self.add(b"")
+        lowered = [(name.lower(), value) for name, value in headers]
+        return self._recording.start(status, lowered, self._choice(status, dict(lowered)))
 
     def add(self, chunk: bytes) -> bool:
-        if self.is_over or self._head is None:
-            return False
-        self._body += chunk[: Rules.MAX_BODY_BYTES + 1]
-        return len(self._body) >= self._length
+        return not self.is_over and self._recording.add(bytes(chunk))
 
     def end(self, *, has_failed: bool = False) -> None:
         """Stores the response or frees the key, unless that has been done."""
@@ -79,28 +66,31 @@ class Run:
     def _ending(self, has_failed: bool) -> Iterator[Command]:
         self.is_over, state = True, self.hold._state
         try:
-            record = Rules.failure_record() if has_failed else self._record()
-            yield Command.retryable(state) if record is None else Command.returned(state, record)
-            self.hold._end_span("retryable" if record is None else "stored")
+            if has_failed:
+                self._recording.fail("an exception")
+            kind, record, why = self._recording.finish()
+            if kind == "retryable":
+                yield Command.retryable(state)
+            elif kind == "provisional":
+                yield Command.provisional(state, record, why)
+            else:
+                yield Command.returned(state, record)
+            self.hold._end_span("retryable" if kind == "retryable" else "stored")
         except WatchlockError as error:
             self.hold._end_span("failed", error)
             log.warning("a response was sent, but perhaps not stored: %s", error)
         finally:
             self.cancel()
 
-    def _record(self) -> str | None:
-        if self._head is None:
-            return Rules.failure_record()
-        status, headers = self._head
+    def _choice(self, status: int, headers: dict[str, str]) -> bool | None:
         try:
-            choice = self._store(status, dict(headers)) if self._store else None
+            choice = self._store(status, headers) if self._store else None
             if not isinstance(choice, bool | None):
                 raise TypeError(f"it gave {type(choice)}, not True, False or None")
         except Exception:
             log.exception("the store callback failed, so the response is stored")
-            choice = True
-        body = bytes(self._body) if len(self._body) <= Rules.MAX_BODY_BYTES else None
-        return self._rules.record(status, headers, body, choice, status == self.returned_status)
+            return True
+        return choice
 
 
 class Stream:

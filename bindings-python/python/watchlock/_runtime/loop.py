@@ -9,7 +9,7 @@ from typing import Any
 
 from .._base.steps import Operation, Steps
 from .._errors import Closed
-from .._native import CallFuture, Command, NativeClient, Notice, LoopPort
+from .._native import CallFuture, Command, LoopPort, NativeClient, Notice
 
 
 def call_on(loop: Any, callback: Callable[..., object], *args: object) -> bool:

@@ -1,0 +1,1 @@
+export { POST, PUT, PATCH, DELETE } from "../shop.mjs";
