@@ -72,6 +72,7 @@ export const COMMON_OPTIONS = {
   prefix: text,
   commandTimeout: duration,
   keepAlive: durationOrNever,
+  checkInterval: durationOrNever,
   replicas: count,
   replicaTimeout: duration,
   reentrant: flag,

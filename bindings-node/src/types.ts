@@ -12,6 +12,8 @@ export interface CommonOptions {
   commandTimeout?: number | undefined;
   /** How often idle connections are pinged. Default 15,000; `null` for never. */
   keepAlive?: number | null | undefined;
+  /** How often Redis is asked whether it still has the holds that are at least that old. Default 1,000; `null` for never. */
+  checkInterval?: number | null | undefined;
   /** How many replicas must acknowledge a grant or a renewal. Default: one, where the primary has any. */
   replicas?: number | undefined;
   /** How long replicas have to acknowledge. Default: half of `commandTimeout`. */

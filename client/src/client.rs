@@ -251,6 +251,12 @@ impl ClientBuilder {
         self
     }
 
+    /// How often Redis is asked whether it still has the holds that are at least that old. Default 1 s; `None` for never.
+    pub fn check_interval(mut self, interval: impl Into<Option<Duration>>) -> Self {
+        self.options.check_interval = Some(interval.into().unwrap_or(Duration::MAX));
+        self
+    }
+
     /// How many replicas must acknowledge a grant or a renewal; 0 for none. Default: one, where there are any.
     pub fn replicas(mut self, count: u32) -> Self {
         self.options.replicas = Some(count);

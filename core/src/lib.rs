@@ -23,7 +23,7 @@ pub use host::notice::{Held, Notice, Outcome, Stats};
 pub use host::open_clients::OpenClients;
 pub use host::span::{Aim, SpanEnd};
 pub use host::time::Instant;
-pub use host::transport::{Failure, Reply, TrackedField, TrackingId, Transport};
+pub use host::transport::{Failure, Reply, Transport};
 pub use inspection::status::{HolderStatus, Listing, LockKind, OnceState, OnceStatus, Status, Waiter};
 pub use options::suggestion::{advice, nearest};
 pub use options::{
@@ -33,5 +33,5 @@ pub use options::{
 pub use protocol::holder::Holder;
 pub use protocol::keys::slot_of;
 pub use protocol::leader::{Leader, Seen};
-pub use protocol::request::{Ack, Lane, Request, RequestId};
+pub use protocol::request::{Ack, CallerId, Lane, Request, RequestId};
 pub use protocol::script::Script;

@@ -30,7 +30,6 @@ impl Connection {
 
     pub fn push(&mut self, command: &redis::Cmd) {
         command.write_packed_command(&mut self.commands);
-        self.replies.owed = self.replies.owed.map(|owed| owed + 1);
     }
 
     /// Moves the commands to the output.
@@ -65,8 +64,6 @@ impl Connection {
         let duplicate = socket.handle().try_clone().map_err(|error| self.failure(&error))?;
         let stream = Arc::new(TcpStream::from(duplicate));
         *socket = Socket::Caller(stream.clone());
-        // A caller is given it when it is idle, and never subscribes.
-        self.replies.owed = Some(0);
         Ok(stream)
     }
 

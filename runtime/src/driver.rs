@@ -194,6 +194,10 @@ impl Driver for Sockets {
         SystemTime::now() + self.skipped
     }
 
+    fn caller_of(mailbox: &Mailbox) -> Option<CallerId> {
+        mailbox.caller()
+    }
+
     fn connect(&mut self, id: ConnectionId, address: &Address, _: Role) {
         if self.is_memory {
             self.ask_memory(id, MemoryRequest::Connect);

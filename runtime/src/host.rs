@@ -52,8 +52,9 @@ impl Host {
             .transpose()?;
         let mut config = options.check()?;
         if endpoint.is_memory() {
-            // `memory://` has no connection to keep, and pings would slow a test that skips time.
-            config.keep_alive = None;
+            // `memory://` has no connection to keep and tells of each removal, so these would only slow a test that
+            // skips time.
+            (config.keep_alive, config.check_interval) = (None, None);
         }
         let shared = Shared::new(endpoint, config, rotation, watchdog::spawn);
         #[cfg(feature = "memory")]

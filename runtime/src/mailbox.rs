@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use watchlock_core::{Event, Notice};
+use watchlock_core::{CallerId, Event, Notice};
 
 /// A mailbox drops events beyond this many, so that a stuck hook cannot use up memory.
 pub const MAX_QUEUED_EVENTS: usize = 10_000;
@@ -23,6 +23,11 @@ pub enum Message {
 pub trait Recipient: Send + Sync {
     /// Takes one message.
     fn post(&self, message: Message);
+
+    /// The thread or event loop that waits here, if it can read connections itself.
+    fn caller(&self) -> Option<CallerId> {
+        None
+    }
 }
 
 /// Where messages go.

@@ -34,6 +34,7 @@ pub struct Port {
 }
 
 struct Inbox {
+    caller: Option<CallerId>,
     queue: Mutex<Queue>,
     wake: Box<dyn Fn() + Send + Sync>,
 }
@@ -58,13 +59,17 @@ impl Recipient for Inbox {
             (self.wake)();
         }
     }
+
+    fn caller(&self) -> Option<CallerId> {
+        self.caller
+    }
 }
 
 impl Port {
     /// `wake` is called, on any thread, when there is something to collect. It must not block.
     pub fn new(host: Host, watches_sockets: bool, wake: impl Fn() + Send + Sync + 'static) -> Self {
-        let inbox = Arc::new(Inbox { queue: Mutex::default(), wake: Box::new(wake) });
         let caller = host.shared().new_caller().filter(|_| watches_sockets);
+        let inbox = Arc::new(Inbox { caller, queue: Mutex::default(), wake: Box::new(wake) });
         Self {
             host,
             inbox,
@@ -176,7 +181,7 @@ impl Port {
         })
     }
 
-    /// Lets the requests that `action` gives rise to take this port's connections.
+    /// Runs `action` as this port's caller, whose requests may then take its connections.
     fn act<R>(&mut self, action: impl FnOnce(&mut Engine) -> R) -> R {
         let (result, unsent) = self.act_unsent(action);
         self.host.shared().send(unsent);

@@ -70,7 +70,7 @@ impl Shared {
         self.with_engine_as(None, action, |_, result| result)
     }
 
-    /// Like `with_engine`, but new requests may take the connections of `caller`. `after` sees the outcome of that.
+    /// Like `with_engine`, but on the thread of `caller`, whose requests may take its connections. `after` sees the outcome of that.
     pub fn with_engine_as<A, R>(
         self: &Arc<Self>,
         caller: Option<CallerId>,

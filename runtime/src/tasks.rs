@@ -11,7 +11,7 @@ use watchlock_core::router::{CallerId, ConnectionId};
 use watchlock_core::{Command, Failure, Id};
 
 use crate::driver::{self, Engine};
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Mailbox, Message, Recipient};
 use crate::mutex::Mutex;
 use crate::shared::Shared;
 
@@ -36,11 +36,26 @@ struct State {
     is_off: bool,
 }
 
+/// The mailbox of a task, with the runtime that it runs on.
+struct TaskMailbox(CallerId, Mailbox);
+
+impl Recipient for TaskMailbox {
+    fn post(&self, message: Message) {
+        self.1.post(message);
+    }
+
+    fn caller(&self) -> Option<CallerId> {
+        Some(self.0)
+    }
+}
+
 impl Runtimes {
     /// Begins a call, over the current runtime's own connections if it has any.
     pub fn start(&self, shared: &Arc<Shared>, command: Command<Mailbox>, mailbox: Mailbox) -> Id {
-        let start = |engine: &mut Engine| engine.start(command, mailbox);
-        let Some(caller) = self.current(shared) else { return shared.with_engine(start) };
+        let Some(caller) = self.current(shared) else {
+            return shared.with_engine(|engine| engine.start(command, mailbox));
+        };
+        let start = |engine: &mut Engine| engine.start(command, Arc::new(TaskMailbox(caller.id, mailbox)));
         let (id, new) = shared.with_engine_as(Some(caller.id), start, |engine, id| (id, caller.tend(engine)));
         spawn_readers(shared, &caller, new);
         id

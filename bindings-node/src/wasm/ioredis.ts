@@ -44,7 +44,7 @@ interface Cluster {
 
 /** Turns off all that would queue a command, send it again, change it or give up on it. */
 const PLAIN = {
-  // Under RESP3, key tracking would not report on its channel.
+  // The router reads replies in the types of RESP2.
   protocol: 2,
   lazyConnect: true,
   retryStrategy: null,

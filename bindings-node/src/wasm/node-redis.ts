@@ -38,7 +38,7 @@ function plainCopy(redis: Redis, address?: Address): Redis {
   return redis.duplicate({
     ...(address && { url: undefined }),
     socket: { ...redis.options?.socket, ...address, reconnectStrategy: false, socketTimeout: undefined },
-    // Under RESP3, key tracking would not report on its channel.
+    // The router reads replies in the types of RESP2.
     RESP: 2,
     disableOfflineQueue: true,
     commandOptions: undefined,

@@ -22,5 +22,4 @@ for index, key in ipairs(KEYS) do
     redis.call('HSET', key, owner, count)
   end
 end
-redis.call('EXISTS', unpack(KEYS)) -- Key tracking follows only a key that was read after its last write.
 return 'held'

@@ -8,5 +8,4 @@ for i = 1, #KEYS do
   if held[1] ~= '1' or held[2] ~= ARGV[2 * i + 1] then return 'gone' end
   call('PEXPIRE', KEYS[i], ttl)
 end
-call('EXISTS', unpack(KEYS)) -- Key tracking follows only a key that was read after its last write.
 return 'held'

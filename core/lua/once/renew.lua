@@ -9,5 +9,4 @@ if record ~= false then redis.call('HDEL', key, '') end
 if not record or record.owner ~= owner or record.token ~= token then return 'gone' end
 if record.state ~= 'running' or record.deadline < now then return 'gone' end
 set_deadline(math.max(record.deadline, now + ttl), record.keep_unknown)
-redis.call('EXISTS', key) -- Key tracking follows only a key that was read after its last write.
 return 'held'

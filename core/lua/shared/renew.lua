@@ -10,5 +10,4 @@ if primitive.inspect() or primitive.token_of(owner, want) ~= token then return '
 -- Redisson's readers may have cut the key's TTL short, so even a fixed lease is written again.
 primitive.set_ttl(owner, want, math.max(ttl, primitive.ttl_of(owner), 1))
 primitive.set_count(owner, want, count)
-redis.call('EXISTS', key) -- Key tracking follows only a key that was read after its last write.
 return 'held'

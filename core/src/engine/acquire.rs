@@ -8,7 +8,7 @@ use super::state::hold::{Acquisition, Hold, HoldState, Step};
 use super::state::ids::{OwnerId, known};
 use super::state::timers::Timer;
 use crate::options::Family;
-use crate::{Cause, Context, Error, Event, Held, Id, Instant, Notice, Outcome, Transport};
+use crate::{CallerId, Cause, Context, Error, Event, Held, Id, Instant, Notice, Outcome, Transport};
 
 /// How often a call starts over because what it had gathered ran out. A campaign has no limit.
 const MAX_RESTARTS: u8 = 5;
@@ -72,6 +72,12 @@ impl<T: Transport> Engine<T> {
 
     pub(super) fn acquisition_mut(&mut self, id: Id) -> Option<&mut Acquisition<T::Mailbox>> {
         self.holds.get_mut(&id)?.acquisition_mut()
+    }
+
+    /// Who waits for the end of a call, be that an acquire or any other.
+    pub(super) fn caller_of(&self, call: Id) -> Option<CallerId> {
+        let acquisition = self.holds.get(&call).and_then(|hold| hold.acquisition());
+        T::caller_of(acquisition.map(|it| &it.mailbox).or_else(|| self.calls.mailbox(call))?)
     }
 
     /// Adds a grant that the request sent at `sent` won.

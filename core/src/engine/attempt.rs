@@ -42,7 +42,8 @@ impl<T: Transport> Engine<T> {
     pub(super) fn send_attempt(&mut self, owner: OwnerId) {
         let attempt = known!(self.attempts.get_mut(&owner));
         let sent = Sent { id: self.ids.request(), at: self.now, ttl: attempt.name.spec.ttl };
-        let request = attempt.request(owner, &sent, &self.requests, &self.config);
+        let (hold, mut request) = (attempt.hold, attempt.request(owner, &sent, &self.requests, &self.config));
+        request.caller = self.caller_of(hold);
         self.in_flight.send(&mut self.transport, Sender::Attempt(owner), sent, request);
     }
 
@@ -94,8 +95,7 @@ impl<T: Transport> Engine<T> {
     /// Follows a release that will hand the lock to this attempt. Its claim travels right behind that, and saves
     /// waiting for the message. If the guess is wrong, the claim only keeps its place.
     pub(super) fn claim_behind_release(&mut self, owner: OwnerId) {
-        if let Some(attempt) = self.attempts.get_mut(&owner).filter(|attempt| attempt.must_claim()) {
-            attempt.follows_release = true;
+        if self.attempts.get(&owner).is_some_and(Attempt::must_claim) {
             self.wake_attempt(owner, Ask::Claim);
         }
     }

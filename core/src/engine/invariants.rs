@@ -2,7 +2,6 @@
 
 use super::state::Engine;
 use super::state::channels::Listener;
-use super::state::grant::Monitoring;
 use super::state::hold::Step;
 use super::state::timers::Timer;
 use crate::Transport;
@@ -78,8 +77,6 @@ impl<T: Transport> Engine<T> {
             Listener::Watch(id) => self.operations.get(&id).is_some_and(|operation| operation.is_watch()),
         };
         require(self.channels.waiters().all(is_waiting), "only queued attempts and watches listen")?;
-        let tracked = self.grants.values().filter(|grant| grant.monitoring == Monitoring::Tracked);
-        require(tracked.count() == self.tracked, "the tracked grants are counted")?;
         require(self.turns.keys().all(|owner| self.grants.contains_key(owner)), "turns are for a grant")?;
         require(self.renewals.due.is_empty(), "the renewals that are due have been sent")
     }
@@ -101,7 +98,12 @@ impl<T: Transport> Engine<T> {
             Timer::Attempt(owner) => self.attempts.contains_key(&owner),
             Timer::Operation(id) => self.operations.contains_key(&id),
             Timer::Turn(id) => matches!(self.step_of(id), Some(Step::Turn(_))),
-            Timer::Backlog | Timer::NextHold | Timer::Channels | Timer::Close | Timer::LongWaits => true,
+            Timer::Backlog
+            | Timer::Checks
+            | Timer::NextHold
+            | Timer::Channels
+            | Timer::Close
+            | Timer::LongWaits => true,
         };
         require(self.timers.all().all(is_needed), "what a timer is for exists")
     }

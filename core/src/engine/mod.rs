@@ -173,6 +173,7 @@ impl<T: Transport> Engine<T> {
         match self.in_flight.take(request) {
             Some((Sender::Attempt(owner), sent)) => self.on_attempt_reply(owner, &sent, &result),
             Some((Sender::Renewals, sent)) => self.on_renewals_reply(&sent, &result),
+            Some((Sender::Check(owner), _)) => self.on_check_reply(owner, &result),
             Some((Sender::Operation(id), sent)) => self.on_operation_reply(id, &sent, result),
             // A transport may repeat a reply.
             None => {}
@@ -195,8 +196,8 @@ impl<T: Transport> Engine<T> {
                 Timer::LongWaits => self.review_waits(),
                 Timer::Channels => self.sweep_channels(),
                 Timer::Close => self.advance_close(),
-                Timer::NextHold => {}
-                Timer::Backlog => self.work_off_backlog(),
+                Timer::Checks => self.send_checks(),
+                Timer::NextHold | Timer::Backlog => {}
             }
         }
         // Were the alarm set later, a busy client's next hold would bring it forward, which wakes a thread.

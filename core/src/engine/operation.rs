@@ -119,8 +119,10 @@ impl<T: Transport> Engine<T> {
                 self.tell_call(operation.call, Ok(Outcome::Done));
             }
             Err(failure) => {
-                let cannot_connect =
-                    failure.fate == Fate::NeverRan && matches!(operation.kind, OperationKind::Ping);
+                // A listing begins with a ping too, but only the call of that name is a question about this moment.
+                let is_ping = matches!(operation.kind, OperationKind::Ping)
+                    && operation.call.is_none_or(|call| !self.inspections.contains_key(&call));
+                let cannot_connect = is_ping && failure.fate == Fate::NeverRan;
                 let setback =
                     if failure.is_final || cannot_connect { Setback::Final } else { Setback::Passing };
                 operation.retry.fail(self.now, failure, Duration::MAX);
@@ -216,13 +218,27 @@ impl<T: Transport> Engine<T> {
             if let Some(watch) = operation.watch_mut() {
                 watch.is_woken = false;
             }
+            request.caller = operation.awaited_by().and_then(|call| self.caller_of(call));
+            let deadline = self.deadline_of(operation);
             request.unanswered_since =
-                operation.retry.await_reply(&sent, &self.config, request.ack, Duration::MAX);
+                operation.retry.await_reply(&sent, &self.config, request.ack, Duration::MAX, deadline);
             self.in_flight.send(&mut self.transport, Sender::Operation(id), sent, request);
         }
         let overdue_at = operation.retry.overdue_at(operation.time_limit(&self.config));
         self.timers.set(Timer::Operation(id), operation.retry.due().min(overdue_at));
         true
+    }
+
+    /// When an answer will come too late.
+    fn deadline_of(&self, operation: &Operation) -> Instant {
+        let overdue_at = operation.retry.overdue_at(operation.time_limit(&self.config));
+        match &operation.kind {
+            OperationKind::Release(release) => operation.retry.overdue_at(Some(release.lifetime())),
+            OperationKind::Extend { owner, .. } => {
+                self.grants.get(owner).map_or(overdue_at, |grant| grant.valid_until().min(overdue_at))
+            }
+            _ => overdue_at,
+        }
     }
 
     /// `None` for the count of a grant that is lost.

@@ -1,26 +1,22 @@
 //! Hearing promptly that a hold has been removed, without waiting for its next renewal.
 //!
-//! A forced release publishes on the holder's own channel, and Redis's key tracking reports any other removal. Either
-//! only brings the next renewal forward, which finds out the truth. So a false notice costs one script, and a lost
-//! one costs time. A grant takes up each as it gets older, so a short hold pays for neither.
+//! A forced release publishes on the holder's own channel, and a periodic check finds any other removal. Either only
+//! brings the next renewal forward, which finds out the truth. So a false notice costs one script, and a lost one
+//! costs time. A grant takes up each as it gets older, so a short hold pays for neither.
+
+use std::time::Duration;
 
 use super::state::Engine;
 use super::state::grant::{Grant, Monitoring};
 use super::state::ids::{OwnerId, known};
+use super::state::in_flight::{Sender, Sent};
 use super::state::timers::Timer;
-use crate::{TrackingId, Transport};
+use crate::{Failure, Reply, Transport};
 
-/// Redis's table of tracked keys has room for a million by default, for all its clients together.
-const MAX_TRACKED: usize = 100_000;
+/// How many grants are checked in one interval, which bounds what a client costs Redis. More of them take turns.
+const MAX_CHECKS: usize = 1000;
 
 impl<T: Transport> Engine<T> {
-    /// Says that a [`TrackedField`](crate::TrackedField) is missing, or has another value. The hold is verified at once.
-    pub fn on_field_missing(&mut self, id: TrackingId) {
-        self.read_clock();
-        self.suspect_grant(OwnerId(id.0));
-        self.settle();
-    }
-
     /// The grant may have ended since the notice was sent.
     pub(super) fn suspect_grant(&mut self, owner: OwnerId) {
         if self.grants.get_mut(&owner).is_some_and(|grant| grant.suspect(self.now)) {
@@ -28,34 +24,67 @@ impl<T: Transport> Engine<T> {
         }
     }
 
-    /// Takes up what the grant has become old enough for.
+    /// Begins to look out for the removal of a grant, if that is old enough or the client is listening anyway.
     pub(super) fn monitor(&mut self, owner: OwnerId) {
         let grant = known!(self.grants.get_mut(&owner));
-        if grant.monitoring == Monitoring::None
-            && (self.channels.serves_holders() || grant.next_monitoring_at() <= self.now)
+        let is_time = self.channels.serves_holders() || grant.listens_at() <= self.now;
+        if grant.monitoring != Monitoring::None || !is_time {
+            return;
+        }
+        grant.monitoring = Monitoring::Listening;
+        if let Some(sweep_at) = self.channels.listen_for_holders(&mut self.transport, self.now) {
+            self.timers.set_no_later(Timer::Channels, sweep_at);
+        }
+        if let Some(interval) = self.config.check_interval.filter(|_| !self.timers.is_set(Timer::Checks)) {
+            self.timers.set(Timer::Checks, grant.since + interval);
+        }
+    }
+
+    /// Checks the grants whose turn it is, unless Redis is behind with their renewals.
+    pub(super) fn send_checks(&mut self) {
+        let Some(interval) = self.config.check_interval else { return };
+        if self.grants.values().all(|grant| grant.is_lost()) {
+            return self.unchecked.clear();
+        }
+        self.timers.set(Timer::Checks, self.now + interval);
+        if !self.renewals.backlog.is_empty() {
+            return;
+        }
+        let count = self.check_unchecked(MAX_CHECKS, interval);
+        if count < MAX_CHECKS {
+            self.unchecked.extend(self.grants.keys());
+            self.check_unchecked(MAX_CHECKS - count, interval);
+        }
+    }
+
+    /// Goes on with the current pass over the grants, and gives the number of checks that it has sent.
+    fn check_unchecked(&mut self, limit: usize, interval: Duration) -> usize {
+        let mut count = 0;
+        while count < limit
+            && let Some(owner) = self.unchecked.pop()
         {
-            grant.monitoring = Monitoring::Listening;
-            if let Some(sweep_at) = self.channels.listen_for_holders(&mut self.transport, self.now) {
-                self.timers.set_no_later(Timer::Channels, sweep_at);
+            if let Some(grant) = self.grants.get_mut(&owner).filter(|it| it.needs_check(interval, self.now)) {
+                grant.monitoring = Monitoring::Checking;
+                let sent = Sent { id: self.ids.request(), at: self.now, ttl: Duration::ZERO };
+                let request = self.requests.check(&grant.name, owner);
+                self.in_flight.send(&mut self.transport, Sender::Check(owner), sent, request);
+                count += 1;
             }
         }
-        if grant.monitoring == Monitoring::Listening && grant.next_monitoring_at() <= self.now {
-            grant.monitoring = Monitoring::Untracked;
-        }
-        if grant.monitoring == Monitoring::Untracked && self.tracked < MAX_TRACKED {
-            grant.monitoring = Monitoring::Tracked;
-            self.tracked += 1;
-            self.transport.track(self.requests.tracked_field(grant, owner));
+        count
+    }
+
+    /// A check that has failed says nothing, and is not sent again before its next turn.
+    pub(super) fn on_check_reply(&mut self, owner: OwnerId, result: &Result<Reply, Failure>) {
+        let Some(grant) = self.grants.get_mut(&owner) else { return };
+        grant.monitoring = Monitoring::Listening;
+        if result.as_ref().is_ok_and(|reply| reply.text == "gone") {
+            self.suspect_grant(owner);
         }
     }
 
     pub(super) fn remove_grant(&mut self, owner: OwnerId) -> Option<Box<Grant>> {
-        let grant = self.grants.remove(&owner)?;
         self.timers.clear(Timer::Grant(owner));
-        if grant.monitoring == Monitoring::Tracked {
-            self.tracked -= 1;
-            self.transport.untrack(&grant.name.target().key, TrackingId(owner.0));
-        }
-        Some(grant)
+        self.grants.remove(&owner)
     }
 }

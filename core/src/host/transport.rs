@@ -1,9 +1,8 @@
 //! The engine's view of the outside: a clock, scripts to run, channels to hear and a host to tell.
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::{Cause, Event, Instant, Notice, Request};
+use crate::{CallerId, Cause, Event, Instant, Notice, Request};
 
 /// All the I/O of an [`Engine`](crate::Engine). No method may block or call back into the engine: each starts
 /// its work, and the result is fed in later.
@@ -29,10 +28,15 @@ pub trait Transport {
     /// A request that may have run must not be sent again by the transport: the engine has to know of repeats.
     fn send(&mut self, request: Request);
 
-    /// Whether a server that is answering has thousands of the watchdog's requests still before it. More renewals
-    /// would only time out in the queue and be sent twice, until the server did nothing else, so they are put off.
-    fn is_backed_up(&self) -> bool {
-        false
+    /// The thread or event loop that waits on a mailbox, if it can read connections itself.
+    fn caller_of(_mailbox: &Self::Mailbox) -> Option<CallerId> {
+        None
+    }
+
+    /// Of `unanswered` requests for renewals, how many at most stand before one server that is answering. Those that a
+    /// silent server owes must not hold up the renewals on the others.
+    fn backlog(&self, unanswered: usize) -> usize {
+        unanswered
     }
 
     /// Whether every key is known to lead to the same server, so that a script may be about any number of names.
@@ -61,13 +65,6 @@ pub trait Transport {
     /// Stops listening on a channel.
     fn unsubscribe(&mut self, channel: &str);
 
-    /// Reads a field whenever its key changes, and calls [`on_field_missing`](crate::Engine::on_field_missing) if it is
-    /// not as it should be. This may do nothing at all: holders then rely on their renewals.
-    fn track(&mut self, _field: TrackedField) {}
-
-    /// Stops tracking a field.
-    fn untrack(&mut self, _key: &str, _id: TrackingId) {}
-
     /// Calls [`on_timer`](crate::Engine::on_timer) at this time, in place of any time given before.
     fn wake_at(&mut self, at: Instant);
 
@@ -77,33 +74,6 @@ pub trait Transport {
     /// Passes an event to the host's logs and hook.
     fn report(&mut self, event: Event);
 }
-
-/// The field of a hash that shows that Redis still has a hold.
-#[derive(Clone, Debug)]
-pub struct TrackedField {
-    /// To give back if it is missing.
-    pub id: TrackingId,
-    /// The hash.
-    pub key: Arc<str>,
-    /// The hold's owner is `<client>:<id>`.
-    pub(crate) client: Arc<str>,
-    pub(crate) layout: Layout,
-}
-
-/// Where a hash names an owner.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Layout {
-    /// As a field.
-    Hold,
-    /// As a field, before `:write`.
-    Writer,
-    /// As the value of `owner`.
-    Once,
-}
-
-/// Names a tracked field within one engine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TrackingId(pub u64);
 
 /// A script's reply.
 #[derive(Clone, Debug, PartialEq, Eq)]

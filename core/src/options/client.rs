@@ -21,6 +21,9 @@ options! {
         command_timeout: Option<Duration> = duration,
         /// How often idle connections are pinged. Default 15 s; `Duration::MAX` for never.
         keep_alive: Option<Duration> = limit,
+        /// How often Redis is asked whether it still has the holds that are at least that old. Default 1 s;
+        /// `Duration::MAX` for never.
+        check_interval: Option<Duration> = limit,
         /// How many replicas must acknowledge a grant or a renewal. Default: one, where the primary has any.
         replicas: Option<u32> = count,
         /// How long replicas have to acknowledge. Default: half the command timeout.
@@ -51,6 +54,8 @@ pub struct ClientConfig {
     pub command_timeout: Duration,
     /// `None` is never.
     pub keep_alive: Option<Duration>,
+    /// `None` is never.
+    pub check_interval: Option<Duration>,
     /// `None` follows the primary.
     pub replicas: Option<u32>,
     /// See [`ClientOptions::replica_timeout`].
@@ -106,6 +111,7 @@ impl ClientOptions {
             prefix: self.prefix,
             command_timeout,
             keep_alive: optional("keep_alive", self.keep_alive, 15)?,
+            check_interval: optional("check_interval", self.check_interval, 1)?,
             replicas: self.replicas,
             reentrant: self.reentrant,
             spelling,

@@ -17,15 +17,17 @@ impl std::fmt::Display for RequestId {
     }
 }
 
+/// Names a thread or event loop that can read connections itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallerId(pub u64);
+
 /// Whose request it is. Callers should not share a connection with the watchdog, so that none can starve it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lane {
     /// Attempts, releases and questions.
     Caller,
-    /// Renewals, heartbeats and the undoing of cancelled calls.
+    /// Renewals, checks, heartbeats and the undoing of cancelled calls.
     Watchdog,
-    /// The watchdog's renewals of holds whose keys are [tracked](crate::Transport::track).
-    Tracking,
 }
 
 /// Asks a transport to find out whether a write would survive a failover.
@@ -51,8 +53,8 @@ pub struct Request {
     /// Set if an earlier copy, sent at this time, got no reply. A connection that has said nothing since then
     /// should be replaced first.
     pub unanswered_since: Option<Instant>,
-    /// Set if the call that gives rise to it will not wait for its reply, and so may not read its own connections.
-    pub is_for_another_call: bool,
+    /// The thread or event loop whose call waits for its reply, if that can read connections itself.
+    pub caller: Option<CallerId>,
     /// Set if it may share a script with others like it.
     pub(crate) sharing: Option<&'static Sharing>,
     words: String,
@@ -69,7 +71,7 @@ impl Request {
             ack: None,
             repeat_for: Duration::ZERO,
             unanswered_since: None,
-            is_for_another_call: false,
+            caller: None,
             sharing: None,
             words: String::with_capacity(384),
             ends: SmallVec::new(),
@@ -120,6 +122,11 @@ impl Request {
         std::ptr::eq(self.script, &crate::protocol::scripts::PLAIN_COMMAND)
     }
 
+    /// Whether it only looks for a hold, and so needs to know nothing of replicas.
+    pub(crate) fn is_check(&self) -> bool {
+        std::ptr::eq(self.script, &super::scripts::CHECK)
+    }
+
     /// How many of the [`words`](Self::words) are keys.
     pub fn key_count(&self) -> usize {
         self.key_count
@@ -144,6 +151,7 @@ impl Sharing {
     ) -> Option<Request> {
         let first = requests.clone().next()?;
         let mut shared = Request::new(&self.script, first.lane);
+        shared.caller = first.caller;
         let (key_count, word_count) = (first.key_count(), first.words().len());
         let column = |index| requests.clone().map(move |request| request.word(index));
         let differs = |index| column(index).any(|word| word != first.word(index));

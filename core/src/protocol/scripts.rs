@@ -78,6 +78,7 @@ pub(crate) static LEADER: Script = script!("election leader" => "election/leader
 pub(crate) static BARRIER: Script = script!("client barrier" => "barrier");
 pub(crate) static PROBE: Script = script!("client probe" => "probe");
 pub(crate) static RENEW_MANY: Script = script!("lock renew" => "lock/renew_many");
+pub(crate) static CHECK: Script = script!("client check" => "short", "check");
 pub(crate) static NOTE: Script = script!("client note" => "note");
 /// Stands for no script: the arguments of its request are a command, and the key only says where that goes.
 pub(crate) static PLAIN_COMMAND: Script = Script::new("client command", &[], None);
@@ -129,6 +130,12 @@ const fn each(name: &'static str, inner: &'static Script) -> Sharing {
     let script = Script::new(name, &[lua!("each")], Some(inner));
     Sharing { script, form: Form::Each, limit: 32, otherwise: None }
 }
+
+pub(crate) static CHECK_EACH: Sharing = {
+    let mut sharing = each("client check-each", &CHECK);
+    sharing.limit = 128;
+    sharing
+};
 
 static READ_WRITE_EACH: [Sharing; 2] =
     [each("rw acquire-each", &READ_WRITE.acquire), each("rw release-each", &READ_WRITE.release)];

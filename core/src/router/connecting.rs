@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::config::Login;
 use super::connection::{Awaited, Connection, Purpose, Question, State};
-use super::driver::{CallerId, ConnectionId, Driver, Role, Value};
+use super::driver::{ConnectionId, Driver, Role, Value};
 use super::errors::Refusal;
 use super::state::Router;
 use super::topology::ServerId;
-use crate::{Cause, Failure, Instant};
+use crate::{CallerId, Cause, Failure, Instant};
 
 /// A server that cannot be reached is not dialled again sooner than this.
 const REDIAL: Duration = Duration::from_millis(20);
@@ -81,7 +81,7 @@ impl<D: Driver> Router<D> {
         if connection.state != State::Open || self.servers[connection.server].role != Role::Data {
             return;
         }
-        if matches!(connection.purpose, Purpose::Listener | Purpose::Invalidations) {
+        if connection.purpose == Purpose::Listener {
             // A subscribed connection takes no `AUTH`.
             self.remove(id, &Failure::unanswered("the login has changed"));
             self.look_within(Duration::ZERO);
@@ -166,8 +166,6 @@ impl<D: Driver> Router<D> {
         }
         if purpose == Purpose::Listener {
             self.place_channels();
-        } else if purpose.is_tracking() {
-            self.on_tracking_opened(id);
         }
     }
 
@@ -203,7 +201,7 @@ impl<D: Driver> Router<D> {
     pub(super) fn break_off(&mut self, id: ConnectionId, failure: &Failure) {
         let Some(connection) = self.connections.get(&id) else { return };
         let (server, state, purpose) = (connection.server, connection.state, connection.purpose);
-        let is_auxiliary = matches!(purpose, Purpose::Listener | Purpose::Witness | Purpose::Invalidations);
+        let is_auxiliary = matches!(purpose, Purpose::Listener | Purpose::Witness);
         if let Some(caller) = connection.caller {
             self.callers.entry(caller).or_default().barred_until = self.now + CALLER_REDIAL;
             return self.remove(id, failure);
@@ -254,7 +252,6 @@ impl<D: Driver> Router<D> {
         self.servers[server].connections.retain(|each| each.2 != id);
         match connection.purpose {
             Purpose::Listener => self.note_stray_channels(),
-            purpose if purpose.is_tracking() => self.end_tracking(server, failure),
             Purpose::Questions => {
                 let waiting = std::mem::take(&mut self.servers[server].waiting);
                 self.fail(waiting, &unsent);

@@ -1,12 +1,10 @@
 //! One connection: what it is for, what waits to be sent on it, and which replies it owes.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use super::driver::{CallerId, Value};
+use super::driver::Value;
 use super::topology::ServerId;
-use super::tracked::Fields;
-use crate::{Instant, Lane, Request};
+use crate::{CallerId, Instant, Lane, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Purpose {
@@ -19,17 +17,11 @@ pub(super) enum Purpose {
     Listener,
     /// Finds out where a plain address leads now, and is then closed.
     Witness,
-    /// Hears which tracked keys have changed.
-    Invalidations,
 }
 
 impl Purpose {
     pub fn is_for_callers(self) -> bool {
         matches!(self, Self::Scripts(Lane::Caller) | Self::Waits(Lane::Caller))
-    }
-
-    pub fn is_tracking(self) -> bool {
-        matches!(self, Self::Invalidations | Self::Scripts(Lane::Tracking) | Self::Waits(Lane::Tracking))
     }
 }
 
@@ -67,12 +59,10 @@ pub(super) struct Connection {
     pub replies: Vec<Ran>,
     /// How many `WAIT`s it owes.
     pub waits: usize,
-    /// How many words the jobs on it have, sent or not.
-    pub words: usize,
+    /// How many of the jobs on it have no reply yet, sent or not.
+    pub unanswered: usize,
     /// When it last replied, or began to owe a reply.
     pub heard_at: Instant,
-    /// The server's id for the listener that hears of changes to the keys that it reads.
-    pub redirect: Option<u64>,
 }
 
 impl Connection {
@@ -88,9 +78,8 @@ impl Connection {
             answers: Vec::new(),
             replies: Vec::new(),
             waits: 0,
-            words: 0,
+            unanswered: 0,
             heard_at: now,
-            redirect: None,
         }
     }
 
@@ -146,10 +135,6 @@ pub(super) enum Awaited {
     /// To a script that this many jobs share, whose entries follow.
     Shared(usize),
     Wait(ReplicaWait),
-    /// To a step of setting up key tracking.
-    Tracking,
-    /// To the read of a tracked key.
-    Fields(Arc<str>, Fields),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

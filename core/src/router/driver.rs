@@ -5,15 +5,11 @@ use std::time::SystemTime;
 
 use smallvec::SmallVec;
 
-use crate::{Event, Instant, Notice, Request};
+use crate::{CallerId, Event, Instant, Notice, Request};
 
 /// Names a connection within one router. An id is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(pub u64);
-
-/// Names a thread or event loop that can read connections itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct CallerId(pub u64);
 
 /// Where a server is. With port 0, `host` means something only to the driver, such as the path of a Unix socket.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -105,6 +101,11 @@ pub trait Driver {
     /// See [`Transport::system_time`](crate::Transport::system_time).
     fn system_time(&self) -> SystemTime {
         SystemTime::UNIX_EPOCH + (self.now() - Instant::default())
+    }
+
+    /// See [`Transport::caller_of`](crate::Transport::caller_of).
+    fn caller_of(_mailbox: &Self::Mailbox) -> Option<CallerId> {
+        None
     }
 
     /// Begins to open a connection, looking the address up afresh.

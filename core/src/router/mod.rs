@@ -21,8 +21,6 @@ mod sharing;
 mod state;
 mod subscriptions;
 mod topology;
-mod tracked;
-mod tracking;
 mod upkeep;
 mod witness;
 mod writes;
@@ -31,13 +29,15 @@ use std::time::{Duration, SystemTime};
 
 pub use config::{Discovery, Login, Servers};
 pub use discovery::Arrangement;
-pub use driver::{Address, CallerId, ConnectionId, Driver, Role, Value};
+pub use driver::{Address, ConnectionId, Driver, Role, Value};
 pub use info::is_too_old;
 pub use state::Router;
 
+pub use crate::CallerId;
+
 use self::connection::{Job, Origin};
 use self::state::News;
-use crate::{Engine, Event, Instant, Notice, Request, TrackedField, TrackingId, Transport};
+use crate::{Engine, Event, Instant, Notice, Request, Transport};
 
 impl<D: Driver> Transport for Router<D> {
     type Mailbox = D::Mailbox;
@@ -56,8 +56,12 @@ impl<D: Driver> Transport for Router<D> {
         self.incoming.push(Job::new(request, Origin::Engine));
     }
 
-    fn is_backed_up(&self) -> bool {
-        self.has_backlog()
+    fn caller_of(mailbox: &Self::Mailbox) -> Option<CallerId> {
+        D::caller_of(mailbox)
+    }
+
+    fn backlog(&self, unanswered: usize) -> usize {
+        unanswered.min(self.longest_queue())
     }
 
     fn is_one_server(&mut self) -> bool {
@@ -86,15 +90,6 @@ impl<D: Driver> Transport for Router<D> {
     fn unsubscribe(&mut self, channel: &str) {
         self.now = self.driver.now();
         self.remove_channel(channel);
-    }
-
-    fn track(&mut self, field: TrackedField) {
-        self.now = self.driver.now();
-        self.track_field(field);
-    }
-
-    fn untrack(&mut self, key: &str, id: TrackingId) {
-        self.tracked.remove(key, id);
     }
 
     fn wake_at(&mut self, at: Instant) {
@@ -133,8 +128,8 @@ impl<D: Driver> Engine<Router<D>> {
 
     /// Passes replies to the engine and requests to the driver, until neither has more.
     ///
-    /// With a `caller`, the requests are that caller's, and may take connections that it reads itself. Some may then
-    /// wait for [`Router::flush_caller`], to share a write.
+    /// `caller` is the thread or event loop that this runs on. The requests that name it may take connections that it
+    /// reads itself, and some may then wait for [`Router::flush_caller`], to share a write.
     pub fn dispatch(&mut self, caller: Option<CallerId>) {
         loop {
             while let Some(news) = self.transport().news.pop_front() {
@@ -160,7 +155,6 @@ impl<D: Driver> Engine<Router<D>> {
             News::Reply(request, result) => self.on_reply(request, result),
             News::Subscribed(channel) => self.on_subscribed(&channel),
             News::Message(channel, payload) => self.on_message(&channel, &payload),
-            News::FieldMissing(id) => self.on_field_missing(id),
             News::Reconnected => self.on_reconnect(),
             News::IsCluster(is_cluster) => self.set_cluster(is_cluster),
             News::Flushed => self.on_timer(),

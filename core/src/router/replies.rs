@@ -23,17 +23,12 @@ impl<D: Driver> Router<D> {
             connection.awaited.clear();
             return self.on_push(id, server, &value);
         }
-        if connection.purpose == Purpose::Invalidations && connection.has_opened() {
-            return self.on_invalidations_value(id, server, &value);
-        }
         if let Some(error) = value.error().filter(|error| Refusal::of(error) == Refusal::Full) {
             return self.break_off_for(id, server, error);
         }
         match connection.awaited.pop_front() {
             None => self.break_off(id, &Failure::unanswered("unexpected reply")),
             Some(Awaited::Nothing) => {}
-            Some(Awaited::Tracking) => self.on_tracking_begun(server, &value),
-            Some(Awaited::Fields(key, fields)) => self.on_fields(&key, &fields, &value),
             Some(Awaited::Greeting) => self.on_greeting(id, server, &value),
             Some(Awaited::Part) => connection.answers.push(value),
             Some(Awaited::Answer(question, asked_at)) => {
@@ -42,7 +37,7 @@ impl<D: Driver> Router<D> {
                 self.on_answer(id, server, question, asked_at, &answers);
             }
             Some(Awaited::Script { job, has_wait }) => {
-                connection.words -= job.request.words().len();
+                connection.unanswered -= 1;
                 match value {
                     Value::Text(text) => self.on_script_reply(id, server, job, has_wait, text),
                     Value::Error(error) => self.on_script_error(id, server, job, &error),

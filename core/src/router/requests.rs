@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::connection::{Awaited, Connection, Job, Origin, Purpose, State};
-use super::driver::{CallerId, ConnectionId, Driver};
+use super::driver::{ConnectionId, Driver};
 use super::state::{News, Router};
 use super::topology::ServerId;
 use super::upkeep::BUSY_INTERVAL;
 use crate::host::time::millis;
-use crate::{Failure, Lane};
+use crate::{CallerId, Failure, Lane};
 
 /// A caller gets connections of its own once it has made this many requests, each within `BUSY_GAP` of the last.
 const BUSY_REQUESTS: u32 = 3;
@@ -20,14 +20,10 @@ const MAX_CALLERS: usize = 8;
 const EARLY_WRITE: usize = 24;
 /// Each `WAIT` blocks those behind it, so further requests gather to share one.
 const MAX_WAITS: usize = 2;
-/// A connection that owes replies to this many words, which is some thousands of renewals, and has given one within
-/// `BACKLOG_SILENCE`, has all the work that it can take.
-const BACKLOG: usize = 32 * 1024;
-const BACKLOG_SILENCE: Duration = Duration::from_millis(100);
 
 impl<D: Driver> Router<D> {
-    /// Routes the new jobs. `caller` is whose call gave rise to them, if it can read connections itself.
-    pub(super) fn route_incoming(&mut self, caller: Option<CallerId>) {
+    /// Routes the new jobs. `running` is the caller whose thread this is.
+    pub(super) fn route_incoming(&mut self, running: Option<CallerId>) {
         if self.incoming.is_empty() {
             return;
         }
@@ -38,10 +34,12 @@ impl<D: Driver> Router<D> {
         }
         let mut jobs = std::mem::take(&mut self.incoming);
         for mut job in jobs.drain(..) {
-            // A second copy goes by the watchdog, since the first may have been held up by its caller.
-            let is_first = job.request.unanswered_since.take().is_none() && job.detours == 0;
-            let is_own = job.request.lane == Lane::Caller && !job.request.is_for_another_call;
-            let caller = caller.filter(|_| is_first && is_own);
+            job.request.unanswered_since = None;
+            // A caller that is asleep would not know that it has a reply to read, and one that has stalled could not.
+            let caller = job
+                .request
+                .caller
+                .filter(|_| job.request.lane == Lane::Caller && job.request.caller == running);
             self.route(job, caller);
         }
         if self.incoming.is_empty() {
@@ -56,20 +54,19 @@ impl<D: Driver> Router<D> {
         let is_routable = self.refresh_topology() || is_guarded;
         let server = job.server.or_else(|| self.topology.owner_of(job.request.key()));
         let Some(server) = server.filter(|_| is_routable) else { return self.unrouted.push(job) };
-        self.refresh_info(server);
+        if !job.request.is_check() || self.servers[server].info.is_none() {
+            self.refresh_info(server);
+        }
         if self.servers[server].info.is_none() {
             return self.servers[server].waiting.push(job);
         }
-        let lane = match job.request.lane {
-            Lane::Tracking if self.tracked.listener_of(server).is_none() => Lane::Watchdog,
-            lane => lane,
-        };
+        let lane = job.request.lane;
         let waits = job.request.ack.is_some() && self.prepare_write(server, &job);
         let purpose = if waits { Purpose::Waits(lane) } else { Purpose::Scripts(lane) };
         let own = caller.and_then(|caller| self.own_connection(server, purpose, caller));
         let id = own.unwrap_or_else(|| self.find_or_open(server, purpose, None));
         let Some(connection) = self.connections.get_mut(&id) else { return };
-        connection.words += job.request.words().len();
+        connection.unanswered += 1;
         connection.queue.push(job);
         if !self.ready.contains(&id) {
             self.ready.push(id);
@@ -178,7 +175,6 @@ impl<D: Driver> Router<D> {
             .fold(self.config.replica_timeout, Duration::min);
         let wait = is_for_waits.then(|| self.plan_wait(server, has_barrier)).flatten();
         let groups = self.take_groups(server, &mut jobs);
-        self.redirect_tracking(id);
 
         let Some(connection) = self.connections.get_mut(&id) else { return };
         let sent = |mut job: Box<Job>| {
@@ -226,13 +222,13 @@ impl<D: Driver> Router<D> {
         }
     }
 
-    pub(super) fn has_backlog(&self) -> bool {
-        let shared = self.servers.iter().flat_map(|server| &server.connections);
-        let watchdogs = shared.filter(
-            |each| matches!(each.0, Purpose::Scripts(lane) | Purpose::Waits(lane) if lane != Lane::Caller),
-        );
-        watchdogs
-            .filter_map(|each| self.connections.get(&each.2))
-            .any(|connection| connection.words >= BACKLOG && self.now - connection.heard_at < BACKLOG_SILENCE)
+    /// The most requests of the watchdog's that may stand before one server that is answering.
+    pub(super) fn longest_queue(&self) -> usize {
+        let (now, silence) = (self.driver.now(), BUSY_INTERVAL.min(self.config.command_timeout));
+        let queues = self.connections.values().filter(|connection| {
+            !connection.purpose.is_for_callers()
+                && (!connection.is_owing() || now - connection.heard_at < silence)
+        });
+        queues.map(|connection| connection.unanswered).max().unwrap_or(0) + self.incoming.len()
     }
 }

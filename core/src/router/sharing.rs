@@ -101,7 +101,7 @@ impl<D: Driver> Router<D> {
         for _ in 0..count {
             let Some(connection) = self.connections.get_mut(&id) else { return };
             let Some(Awaited::Script { mut job, has_wait }) = connection.awaited.pop_front() else { return };
-            connection.words -= job.request.words().len();
+            connection.unanswered -= 1;
             match replies.as_mut().and_then(Iterator::next) {
                 Some(Some(text)) => self.on_script_reply(id, server, job, has_wait, text.into()),
                 Some(None) => {

@@ -7,11 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::config::{Discovery, Login, Servers};
 use super::connection::{Connection, Job, Purpose};
-use super::driver::{Address, CallerId, ConnectionId, Driver, Role};
+use super::driver::{Address, ConnectionId, Driver, Role};
 use super::replicas::Replicas;
 use super::topology::{Info, Opinion, ServerId, Topology};
-use super::tracked::TrackedKeys;
-use crate::{ClientConfig, Event, Failure, Instant, Reply, Request, RequestId, TrackingId};
+use crate::{CallerId, ClientConfig, Event, Failure, Instant, Reply, Request, RequestId};
 
 /// Decides which connection each request takes, and whether its reply counts. It is the engine's
 /// [`Transport`](crate::Transport) for real servers.
@@ -47,7 +46,6 @@ pub struct Router<D> {
     pub(super) channels: BTreeMap<String, Channel>,
     /// Some channel may not be subscribed on the server that owns it.
     pub(super) has_stray_channels: bool,
-    pub(super) tracked: TrackedKeys,
     /// What the engine has yet to be told.
     pub(super) news: VecDeque<News>,
     /// The client is closing, and waits for the replicas to have its releases.
@@ -113,7 +111,6 @@ pub(super) enum News {
     Reply(RequestId, Result<Reply, Failure>),
     Subscribed(String),
     Message(String, String),
-    FieldMissing(TrackingId),
     Reconnected,
     IsCluster(bool),
     /// Something that closing may have been waiting for has ended.
@@ -149,7 +146,6 @@ impl<D: Driver> Router<D> {
             callers: FxHashMap::default(),
             channels: BTreeMap::new(),
             has_stray_channels: false,
-            tracked: TrackedKeys::default(),
             news: VecDeque::new(),
             is_flushing: false,
             timers: Timers { engine: Instant::NEVER, upkeep: Instant::NEVER, armed: Instant::NEVER },

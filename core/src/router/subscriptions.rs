@@ -22,7 +22,6 @@ impl<D: Driver> Router<D> {
     }
 
     pub(super) fn note_stray_channels(&mut self) {
-        self.tracked.may_have_moved = true;
         self.has_stray_channels = !self.channels.is_empty();
         if self.has_stray_channels {
             self.look_within(BUSY_INTERVAL);

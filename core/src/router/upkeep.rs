@@ -40,7 +40,6 @@ impl<D: Driver> Router<D> {
             self.follow_sentinels();
             self.look_within(PAUSE);
         }
-        self.tend_tracking();
         self.send_repeats();
         for server in self.server_ids() {
             self.review_writes(server);
@@ -75,13 +74,9 @@ impl<D: Driver> Router<D> {
             }
             return;
         }
-        if purpose.is_tracking() && self.tracked.is_off(server) {
-            return self.remove(id, &self.silence(server));
-        }
         let limit = match purpose {
             _ if is_own => keep_alive.map_or(CALLER_LINGER, |interval| interval / 2),
             Purpose::Listener if !self.channels.is_empty() => keep_alive.unwrap_or(LONGEST_QUIET) / 2,
-            _ if purpose.is_tracking() => keep_alive.unwrap_or(LONGEST_QUIET) / 2,
             _ => match keep_alive {
                 Some(interval) => interval / 2,
                 None => return,

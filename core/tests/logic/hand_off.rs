@@ -98,11 +98,8 @@ fn a_claim_travels_behind_the_release_of_the_same_client() {
     assert!(rig.is_held(second));
     rig.links[B] = Link::Stalled;
     rig.release(second);
-    // The thread that releases may never read its own connections again.
-    assert_eq!(
-        rig.requests(B).iter().map(|each| each.is_for_another_call).collect::<Vec<_>>(),
-        [false, true]
-    );
+    let scripts: Vec<_> = rig.requests(B).iter().map(|each| each.script.name()).collect();
+    assert_eq!(scripts, ["lock release", "lock acquire"]);
     rig.links[B] = Link::LosesMessages;
     rig.sleep(0);
     assert_eq!((rig.is_held(third), rig.code(other)), (true, "pending"));

@@ -1,4 +1,4 @@
-//! Three clients and a server. Requests take no time, and time passes only in `sleep`.
+//! Three clients and a server. Requests take no time unless they are given some, and time passes only in `sleep`.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use watchlock_core::{
     ClientOptions, Command, Context, Ending, Engine, Error, Event, Failure, Held, Id, Identity, Instant,
-    Kind, LockOptions, LockSpec, LossReason, Notice, Outcome, Reply, Request, Status, TrackedField,
-    TrackingId, Transport,
+    Kind, LockOptions, LockSpec, LossReason, Notice, Outcome, Reply, Request, Status, Transport,
 };
 use watchlock_model::{Server, Value};
 
@@ -33,7 +32,6 @@ pub struct Wire {
     requests: Vec<Request>,
     channels: HashSet<String>,
     joined: Vec<String>,
-    tracked: Vec<TrackingId>,
     notices: Vec<Notice>,
     events: Vec<Event>,
 }
@@ -51,8 +49,8 @@ impl Transport for Wire {
         self.requests.push(request);
     }
 
-    fn is_backed_up(&self) -> bool {
-        self.is_backed_up
+    fn backlog(&self, unanswered: usize) -> usize {
+        if self.is_backed_up { usize::MAX } else { unanswered }
     }
 
     fn is_one_server(&mut self) -> bool {
@@ -66,14 +64,6 @@ impl Transport for Wire {
 
     fn unsubscribe(&mut self, channel: &str) {
         self.channels.remove(channel);
-    }
-
-    fn track(&mut self, field: TrackedField) {
-        self.tracked.push(field.id);
-    }
-
-    fn untrack(&mut self, _: &str, id: TrackingId) {
-        self.tracked.retain(|other| *other != id);
     }
 
     fn wake_at(&mut self, at: Instant) {
@@ -115,7 +105,12 @@ pub struct Rig {
     pub links: [Link; 3],
     /// The replicas that the primary knows of, and how many of them acknowledge.
     pub replicas: (u32, u32),
+    /// Not counting the checks of long holds.
     pub scripts_run: usize,
+    pub checks_run: usize,
+    /// How long the server takes over each request.
+    pub service_time: Duration,
+    busy_until: Instant,
     /// Called before each script, with how many have run.
     pub before_script: Option<BeforeScript>,
     /// The client of each request that has failed.
@@ -126,13 +121,14 @@ pub struct Rig {
 impl Rig {
     /// With the defaults: a watchdog timeout of 30 s, and `Unavailable` after 10 s.
     pub fn new() -> Self {
+        Self::with(&ClientOptions::default())
+    }
+
+    pub fn with(options: &ClientOptions) -> Self {
         let engine = |index| {
             let identity = Identity { uuid: format!("c{index}-0-0-0-0"), host: "host".into(), pid: index };
-            Engine::new(
-                Wire::default(),
-                ClientOptions { leaves_leases: true, ..ClientOptions::default() }.check().unwrap(),
-                identity,
-            )
+            let options = ClientOptions { leaves_leases: true, ..options.clone() };
+            Engine::new(Wire::default(), options.check().unwrap(), identity)
         };
         Self { engines: (0..3).map(engine).collect(), ..Self::default() }
     }
@@ -143,10 +139,6 @@ impl Rig {
 
     pub fn channels(&mut self, client: usize) -> usize {
         self.engines[client].transport().channels.len()
-    }
-
-    pub fn tracked(&mut self, client: usize) -> Vec<TrackingId> {
-        self.engines[client].transport().tracked.clone()
     }
 
     fn server_time(&self) -> u64 {
@@ -173,7 +165,8 @@ impl Rig {
                 return self.engines.iter().for_each(|engine| engine.check_invariants().unwrap());
             }
             let alarms = self.engines.iter_mut().filter_map(|engine| engine.transport().alarm);
-            self.now = alarms.fold(end, Instant::min);
+            self.now =
+                alarms.chain(Some(self.busy_until).filter(|at| self.now < *at)).fold(end, Instant::min);
             self.engines.iter_mut().for_each(|engine| engine.transport().now = self.now);
         }
     }
@@ -186,7 +179,8 @@ impl Rig {
             engine.on_timer();
         } else if let Some(channel) = wire.joined.pop() {
             engine.on_subscribed(&channel);
-        } else if link != Link::Stalled && !wire.requests.is_empty() {
+        } else if link != Link::Stalled && !wire.requests.is_empty() && self.busy_until <= self.now {
+            self.busy_until = self.now + self.service_time;
             let request = wire.requests.remove(0);
             let result = match link {
                 Link::Refused => Err(Failure::unsent("connection refused")),
@@ -213,10 +207,12 @@ impl Rig {
 
     fn run(&mut self, request: &Request) -> Result<Reply, Failure> {
         let script = request.script;
-        if let Some(before) = &mut self.before_script {
-            before(self.scripts_run, &mut self.server);
+        if script.name() == "client check" {
+            self.checks_run += 1;
+        } else {
+            self.before_script.iter_mut().for_each(|before| before(self.scripts_run, &mut self.server));
+            self.scripts_run += 1;
         }
-        self.scripts_run += 1;
         self.server.load(script.sha1(), script.source());
         let reply = self.server.eval(self.server_time(), script.sha1(), request.key_count(), request.words());
         for message in self.server.take_messages() {
@@ -327,6 +323,11 @@ impl Rig {
     /// The requests that a stalled client has sent.
     pub fn requests(&mut self, client: usize) -> &[Request] {
         &self.engines[client].transport().requests
+    }
+
+    /// The requests that a stalled client has sent are never heard of again, as when they went to a frozen server.
+    pub fn lose_requests(&mut self, client: usize) {
+        self.engines[client].transport().requests.clear();
     }
 
     /// Makes the requests that a stalled client has sent arrive in the opposite order.

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use watchlock_core::{
-    ClientOptions, Engine, Failure, Identity, Instant, Notice, Reply, Request, RequestId, TrackedField,
-    TrackingId, Transport,
+    ClientOptions, Engine, Failure, Identity, Instant, Notice, Reply, Request, RequestId, Transport,
 };
 
 use crate::jobs::Step;
@@ -25,7 +24,6 @@ pub enum Input {
     /// The application's turn, as opposed to the watchdog's.
     Job(usize, Step),
     Watcher(WatcherStep),
-    FieldMissing(TrackingId),
 }
 
 enum Effect {
@@ -41,7 +39,6 @@ enum Effect {
 pub struct Outbox {
     now: Instant,
     effects: Vec<Effect>,
-    pub tracked: Vec<TrackingId>,
     /// Its server is backed up for 3 ms in every 7.
     has_backlogs: bool,
     is_cluster: bool,
@@ -60,8 +57,8 @@ impl Transport for Outbox {
         self.effects.push(Effect::Send(request));
     }
 
-    fn is_backed_up(&self) -> bool {
-        self.has_backlogs && self.now.0 % (7 * MS) < 3 * MS
+    fn backlog(&self, unanswered: usize) -> usize {
+        if self.has_backlogs && self.now.0 % (7 * MS) < 3 * MS { usize::MAX } else { unanswered }
     }
 
     fn is_one_server(&mut self) -> bool {
@@ -74,14 +71,6 @@ impl Transport for Outbox {
 
     fn unsubscribe(&mut self, channel: &str) {
         self.effects.push(Effect::Unsubscribe(channel.into()));
-    }
-
-    fn track(&mut self, field: TrackedField) {
-        self.tracked.push(field.id);
-    }
-
-    fn untrack(&mut self, _: &str, id: TrackingId) {
-        self.tracked.retain(|other| *other != id);
     }
 
     fn wake_at(&mut self, at: Instant) {
@@ -120,6 +109,7 @@ impl Client {
         let options = ClientOptions {
             watchdog_timeout: Some(Duration::from_micros(timeout)),
             unavailable_after: Some(random.pick(&[Duration::MAX, Duration::from_micros(timeout * 2)])),
+            check_interval: Some(random.pick(&[Duration::MAX, Duration::from_micros(timeout / 5)])),
             prefix: plan.prefix.clone(),
             replicas: (!plan.waits_for_replica).then_some(0),
             ..ClientOptions::default()
@@ -188,7 +178,6 @@ impl World<'_> {
             }
             Input::Subscribed(channel) => self.with_engine(index, |engine| engine.on_subscribed(&channel)),
             Input::Reconnected => self.with_engine(index, Engine::on_reconnect),
-            Input::FieldMissing(field) => self.with_engine(index, |engine| engine.on_field_missing(field)),
             Input::Watcher(step) => self.step_watcher(index, step),
             Input::Job(job, step) => self.step_job(job, step),
         }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use watchlock_core::{Command, ForceOptions, SettleOptions};
 use watchlock_model::Server;
 
-use crate::client::Input;
 use crate::jobs::State;
 use crate::plan::{Draw, ONCE, Theme};
 use crate::world::{Event, World};
@@ -127,13 +126,6 @@ impl World<'_> {
             Fault::Evict => {
                 self.write(&["DEL", &self.plan.key(name)]);
                 self.ledger.forget(self.now, |grant| grant.name == name);
-                // Every tracked field is reported missing, and most of them falsely.
-                for index in 0..self.clients.len() {
-                    for field in self.clients[index].engine.transport().tracked.clone() {
-                        let delay = self.latency();
-                        self.tell(index, delay, Input::FieldMissing(field));
-                    }
-                }
             }
             Fault::Restart => {
                 self.replace_primary(Server::default());

@@ -26,6 +26,8 @@ class ClientOptions(TypedDict, total=False):
     """Resend after this silence. Default 2 s, or a quarter of the watchdog timeout if less."""
     keep_alive: Duration | None
     """How often idle connections are pinged. Default 15 s; `None` is never."""
+    check_interval: Duration | None
+    """How often holds that old are looked for in Redis. Default 1 s; `None` is never."""
     replicas: int | None
     """How many must acknowledge a grant. Default: one, where the primary has any. 0 is none."""
     replica_timeout: Duration | None

@@ -38,8 +38,6 @@ pub(crate) struct Attempt {
     /// For a reader, the write grant on whose strength it may enter.
     pub writer: Option<OwnerId>,
     pub sighting: Option<Sighting>,
-    /// Its next request is sent by another call's release.
-    pub follows_release: bool,
     pub note: Option<Box<SentNote>>,
     deadline: Instant,
     /// Whether a refusal puts it in the queue.
@@ -126,7 +124,6 @@ impl Attempt {
             early_reply: None,
             writer,
             sighting: None,
-            follows_release: false,
             note: None,
             deadline: wait.deadline(),
             waits: wait.allows_waiting(now),
@@ -224,10 +221,10 @@ impl Attempt {
         // A waiter that may take a hand-off has to learn, even from a heartbeat, whether there are replicas.
         request.ack = requests.ack(spec.ttl).filter(|_| claims || self.hand_off != HandOffState::MustClaim);
         request.sharing = self.sharing();
-        request.is_for_another_call = std::mem::take(&mut self.follows_release);
         // A waiter has to be heard from before its place runs out.
         let longest = if self.is_queued() { self.heartbeat() } else { Duration::MAX };
-        request.unanswered_since = self.retry.await_reply(sent, config, request.ack, longest);
+        let deadline = self.overdue_at(config);
+        request.unanswered_since = self.retry.await_reply(sent, config, request.ack, longest, deadline);
         self.is_woken = false;
         request
     }
@@ -349,9 +346,13 @@ impl Attempt {
         self.retry.succeed(if self.is_woken { now } else { heartbeat.min(expiry) });
     }
 
+    /// When Redis will have gone without an answer for too long.
+    fn overdue_at(&self, config: &ClientConfig) -> Instant {
+        self.retry.overdue_at(config.unavailable_after.filter(|_| !self.name.spec.is_election()))
+    }
+
     fn give_up_at(&self, config: &ClientConfig) -> Instant {
-        let overdue_at =
-            self.retry.overdue_at(config.unavailable_after.filter(|_| !self.name.spec.is_election()));
+        let overdue_at = self.overdue_at(config);
         match self.stage {
             Stage::Asking { repeated_at: None } => {
                 self.deadline.max(self.started + FIRST_ANSWER).min(overdue_at)

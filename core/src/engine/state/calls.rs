@@ -29,6 +29,10 @@ impl<M> Calls<M> {
         self.0.contains_key(&id)
     }
 
+    pub fn mailbox(&self, id: Id) -> Option<&M> {
+        self.0.get(&id).map(|call| &call.mailbox)
+    }
+
     pub fn cancel(&mut self, id: Id) {
         self.0.remove(&id);
     }

@@ -20,22 +20,16 @@ use crate::{Id, Instant, LockSpec, LossReason};
 
 /// From this age on, a grant is to hear of a forced release within as long again.
 pub(crate) const LISTEN_AFTER: Duration = Duration::from_millis(50);
-/// Leaves time to set up key tracking before the grant is a second old.
-const TRACK_AFTER: Duration = Duration::from_millis(850);
-/// Grants that are about as old are tracked together, up to this much sooner.
-const TRACK_STEP: Duration = Duration::from_millis(50);
 
 /// How a grant would hear of its removal before its next renewal.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Monitoring {
     /// It would not, as it is too young.
     None,
-    /// On the client's own channel, if it is forced open.
+    /// On the client's own channel if it is forced open, and otherwise by a check.
     Listening,
-    /// The same. It is old enough to have its key tracked, but the client tracks too many.
-    Untracked,
-    /// By key tracking as well.
-    Tracked,
+    /// The same, and a check is on its way.
+    Checking,
 }
 
 pub(crate) struct Grant {
@@ -60,7 +54,7 @@ pub(crate) struct Grant {
     pub was_contended: bool,
     /// This client's waiter that was first in line behind it.
     pub successor: Option<OwnerId>,
-    /// A renewal that it shared with others has not succeeded.
+    /// A renewal that it shared with others was refused, perhaps on its account.
     pub is_in_doubt: bool,
     /// Loss is final: nothing clears this, and no reply moves `valid_until` once it has passed.
     lost: Option<LossReason>,
@@ -164,16 +158,20 @@ impl Grant {
 
     /// When the watchdog next has to look at it.
     pub fn alarm(&self) -> Instant {
-        self.retry.due().min(self.valid_until).min(self.next_monitoring_at())
+        self.retry.due().min(self.valid_until).min(self.listens_at())
     }
 
-    /// When it is old enough for the next kind of monitoring.
-    pub fn next_monitoring_at(&self) -> Instant {
-        match self.monitoring {
-            Monitoring::None => self.since + LISTEN_AFTER,
-            Monitoring::Listening => (self.since + TRACK_AFTER).floor(TRACK_STEP),
-            Monitoring::Untracked | Monitoring::Tracked => Instant::NEVER,
-        }
+    /// When it is old enough to listen for a forced release, unless it does already.
+    pub fn listens_at(&self) -> Instant {
+        if self.monitoring == Monitoring::None { self.since + LISTEN_AFTER } else { Instant::NEVER }
+    }
+
+    /// Whether it is old enough to be checked at this interval, and is not renewed as often anyway.
+    pub fn needs_check(&self, interval: Duration, now: Instant) -> bool {
+        self.monitoring == Monitoring::Listening
+            && !self.is_lost()
+            && self.since + interval <= now
+            && interval < self.period
     }
 
     /// Has it verified: now, or when the renewal that is out has been answered. Says whether that is now.

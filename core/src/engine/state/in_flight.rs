@@ -13,6 +13,7 @@ pub(crate) enum Sender {
     Attempt(OwnerId),
     Operation(OperationId),
     Renewals,
+    Check(OwnerId),
 }
 
 #[derive(Clone, Copy)]

@@ -73,8 +73,8 @@ pub struct Engine<T: Transport> {
     /// Tickets on their way to their callers. One whose call is cancelled before it is accepted is undone.
     pub(super) tickets: Map<Id, Detach>,
     pub(super) renewals: Renewals,
-    /// How many grants have their key tracked.
-    pub(super) tracked: usize,
+    /// The grants that the current pass of checks has yet to reach. Some may have ended.
+    pub(super) unchecked: Vec<OwnerId>,
     pub(super) channels: Channels,
     pub(super) lifecycle: Lifecycle<T::Mailbox>,
     pub(super) stats: Stats,
@@ -106,7 +106,7 @@ impl<T: Transport> Engine<T> {
             inspections: Map::default(),
             tickets: Map::default(),
             renewals: Renewals::default(),
-            tracked: 0,
+            unchecked: Vec::new(),
             lifecycle: Lifecycle::default(),
             stats: Stats::default(),
             released_at_alarm: 0,

@@ -112,6 +112,15 @@ impl Operation {
         }
     }
 
+    /// The call that waits for its answer.
+    pub fn awaited_by(&self) -> Option<Id> {
+        if let OperationKind::Recount { entering: Some(hold), .. } = self.kind {
+            Some(hold)
+        } else {
+            self.call
+        }
+    }
+
     pub fn read(&mut self, reply: &Reply, now: Instant) -> Result<Answer, Failure> {
         use OperationKind::{Detach, Extend, Force, Note, Ping, Recount, Release, Status};
 

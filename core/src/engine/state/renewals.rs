@@ -9,24 +9,15 @@ use smallvec::SmallVec;
 use super::ids::OwnerId;
 use crate::RequestId;
 
-/// A backlog is worked off by this many renewals at each step, while the transport has room.
-const BACKLOG_STEP: usize = 1024;
-
 /// The owners in one request, each with the TTL that it sets.
 pub(crate) type Members = SmallVec<[(OwnerId, Duration); 1]>;
 
 /// A grant that has been released may still be listed in any of these.
 #[derive(Default)]
 pub(crate) struct Renewals {
-    /// They are sent before the engine returns.
+    /// They are sent, or put off, before the engine returns.
     pub due: Vec<OwnerId>,
     /// Due, but put off; oldest first.
     pub backlog: VecDeque<OwnerId>,
     pub in_flight: Map<RequestId, Members>,
-}
-
-impl Renewals {
-    pub fn take_from_backlog(&mut self) {
-        self.due.extend(self.backlog.drain(..self.backlog.len().min(BACKLOG_STEP)));
-    }
 }

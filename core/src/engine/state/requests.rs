@@ -1,18 +1,16 @@
 //! The keys and arguments of each script.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::grant::Grant;
 use super::ids::{OwnerId, known};
 use super::name::Name;
 use crate::host::time::millis;
-use crate::host::transport::Layout;
 use crate::inspection::note;
 use crate::options::{Access, Entry, Family};
 use crate::protocol::scripts;
 use crate::protocol::ticket::ID_SUFFIX;
-use crate::{Ack, ClientConfig, Ending, ForceOptions, Kind, Lane, Request, Script, TrackedField, TrackingId};
+use crate::{Ack, ClientConfig, Ending, ForceOptions, Kind, Lane, Request, Script};
 
 /// How long a late acquire is kept out.
 const TOMBSTONE: Duration = Duration::from_secs(10);
@@ -56,7 +54,7 @@ pub(crate) struct ReleaseArguments<'a> {
 pub(crate) struct RequestBuilder {
     /// Until it is known not to be one, the server is taken for a Cluster.
     pub is_cluster: bool,
-    uuid: Arc<str>,
+    uuid: String,
     /// "<pid> <host>", as stored with a hold.
     holder: String,
     prefix: String,
@@ -68,7 +66,7 @@ impl RequestBuilder {
     pub fn new(config: &ClientConfig, uuid: String, pid: u32, host: &str) -> Self {
         Self {
             is_cluster: true,
-            uuid: uuid.into(),
+            uuid,
             holder: format!("{pid} {}", host.replace(char::is_control, "?")),
             prefix: config.prefix.clone(),
             replicas: config.replicas,
@@ -213,14 +211,17 @@ impl RequestBuilder {
         request
     }
 
-    pub fn tracked_field(&self, grant: &Grant, owner: OwnerId) -> TrackedField {
-        let layout = match grant.name.spec.access {
-            Access::Once(_) => Layout::Once,
-            Access::Hold(Kind::Write) => Layout::Writer,
-            Access::Hold(_) => Layout::Hold,
+    /// Looks for the field that shows a hold.
+    pub fn check(&self, name: &Name, owner: OwnerId) -> Request {
+        let (mut request, owner) = (Request::new(&scripts::CHECK, Lane::Watchdog), self.owner_id(owner));
+        request.push_key(&[&name.target().key]);
+        match name.spec.access {
+            Access::Once(_) => request.push("owner").push(&owner),
+            Access::Hold(Kind::Write) => request.push_joined(&[&owner, ":write"]).push(""),
+            Access::Hold(_) => request.push(&owner).push(""),
         };
-        let (key, client) = (grant.name.target().key.clone(), self.uuid.clone());
-        TrackedField { id: TrackingId(owner.0), key, client, layout }
+        request.sharing = Some(&scripts::CHECK_EACH);
+        request
     }
 
     /// `result` is what to resolve a `once` key with.
@@ -323,11 +324,11 @@ impl RequestBuilder {
     }
 
     pub fn owner_id(&self, owner: OwnerId) -> String {
-        [&*self.uuid, ":", itoa::Buffer::new().format(owner.0)].concat()
+        [self.uuid.as_str(), ":", itoa::Buffer::new().format(owner.0)].concat()
     }
 
     /// The number in an owner id, if it is one of this client's.
     pub fn own_id(&self, owner: &str) -> Option<OwnerId> {
-        owner.strip_prefix(&*self.uuid)?.strip_prefix(':')?.parse().ok().map(OwnerId)
+        owner.strip_prefix(self.uuid.as_str())?.strip_prefix(':')?.parse().ok().map(OwnerId)
     }
 }

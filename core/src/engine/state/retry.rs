@@ -14,6 +14,8 @@ use crate::{Ack, Cause, ClientConfig, Error, Failure, Instant, Reply, RequestId}
 
 const FIRST_DELAY: Duration = Duration::from_millis(5);
 const LONGEST_DELAY: Duration = Duration::from_millis(250);
+/// However near its deadline, a copy is waited for this long. Each time-out costs the connection.
+const SHORTEST_WAIT: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(crate) struct Retry {
@@ -99,20 +101,23 @@ impl Retry {
     }
 
     /// Waits, up to `longest`, for a copy that is being sent: longer after each silence, so as not to flood a slow
-    /// server. Gives the time of an earlier copy that got no reply.
+    /// server, but ever shorter towards the `deadline`, since a server that is back in time has to be reached in time.
+    /// Gives the time of an earlier copy that got no reply.
     pub fn await_reply(
         &mut self,
         sent: &Sent,
         config: &ClientConfig,
         ack: Option<Ack>,
         longest: Duration,
+        deadline: Instant,
     ) -> Option<Instant> {
         let mut timeout = config.command_timeout;
         if let Some(ack) = ack {
             timeout = timeout.max(ack.timeout * 3 / 2);
         }
         if let Some(failures) = &self.failures {
-            timeout *= 1 << failures.silences.min(2);
+            let left = deadline - sent.at;
+            timeout = (timeout * (1 << failures.silences.min(2))).min((left / 3).max(SHORTEST_WAIT));
         }
         self.due = sent.at + timeout.min(longest);
         self.owed_since.get_or_insert(sent.at);

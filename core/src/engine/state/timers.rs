@@ -28,6 +28,8 @@ pub(crate) enum Timer {
     LongWaits,
     /// The next step through the renewals that were put off.
     Backlog,
+    /// The next checks of the long holds.
+    Checks,
     /// Unsubscribing from the channels that nobody needs.
     Channels,
     /// Only keeps the alarm near while holds come and go, since the next one will need it.

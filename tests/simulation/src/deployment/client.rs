@@ -28,7 +28,9 @@ enum Effect {
     Deliver(usize, Notice),
 }
 
-/// A mailbox is the index of a job, or `None` for a call that nobody follows.
+/// The index of a job and of its caller, or `None` for a call that nobody follows.
+pub type Mailbox = Option<(usize, usize)>;
+
 #[derive(Default)]
 pub struct Outbox {
     now: Instant,
@@ -36,12 +38,16 @@ pub struct Outbox {
 }
 
 impl Driver for Outbox {
-    type Mailbox = Option<usize>;
+    type Mailbox = Mailbox;
 
     const HAS_OWN_THREAD: bool = true;
 
     fn now(&self) -> Instant {
         self.now
+    }
+
+    fn caller_of(mailbox: &Mailbox) -> Option<CallerId> {
+        mailbox.map(|(_, caller)| CallerId(caller as u64))
     }
 
     fn connect(&mut self, connection: ConnectionId, address: &Address, _: Role) {
@@ -68,8 +74,8 @@ impl Driver for Outbox {
         self.effects.push(Effect::WakeAt(at));
     }
 
-    fn deliver(&mut self, mailbox: &Option<usize>, notice: Notice) {
-        self.effects.extend(mailbox.map(|job| Effect::Deliver(job, notice)));
+    fn deliver(&mut self, mailbox: &Mailbox, notice: Notice) {
+        self.effects.extend(mailbox.map(|(job, _)| Effect::Deliver(job, notice)));
     }
 
     fn report(&mut self, _: watchlock_core::Event) {}
@@ -166,6 +172,16 @@ impl World<'_> {
             }
             Effect::Send(id, command) => {
                 let connection = client.find(id);
+                if let (Command::Script(request, _), Some(reader)) =
+                    (&command, self.connections[connection].reader)
+                {
+                    let is_awaited = request.caller == Some(CallerId(reader as u64));
+                    require!(
+                        is_awaited,
+                        Progress,
+                        "c{index}'s caller {reader} has no reason to read {request:?}"
+                    );
+                }
                 self.send(connection, command);
             }
             Effect::HandOver(id, caller) => {

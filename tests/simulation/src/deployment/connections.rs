@@ -37,11 +37,6 @@ pub enum Command {
     SentinelReplicas,
     SentinelPeers,
     SentinelId,
-    ClientId,
-    /// With the connection that is to hear of changes.
-    Track(usize),
-    /// An `HMGET`, whole.
-    Read(Vec<String>),
     Subscribe(Channel),
     Unsubscribe(Channel),
 }
@@ -64,9 +59,6 @@ impl Command {
                 timeout: timeout.parse::<std::num::NonZeroU64>().expect("a limit").get() * MS,
             },
             ["PING"] => Self::Ping,
-            ["CLIENT", "ID"] => Self::ClientId,
-            ["CLIENT", "TRACKING", "ON", "REDIRECT", id, "NOLOOP"] => Self::Track(id.parse().expect("an id")),
-            ["HMGET", ..] => Self::Read(words.iter().map(|&word| word.into()).collect()),
             ["ASKING"] => Self::Asking,
             ["INFO", "replication"] => Self::InfoReplication,
             ["INFO", "stats"] => Self::InfoStats,
@@ -138,8 +130,6 @@ pub struct Connection {
     pub offset: usize,
     pub is_asking: bool,
     pub channels: Vec<Channel>,
-    /// With tracking on: the connection that hears of changes, and the keys that have been read since theirs.
-    pub tracking: Option<(usize, Vec<String>)>,
 }
 
 impl World<'_> {
@@ -164,7 +154,6 @@ impl World<'_> {
             offset: 0,
             is_asking: false,
             channels: Vec::new(),
-            tracking: None,
         });
         self.send(self.connections.len() - 1, Command::Open);
     }

@@ -226,10 +226,11 @@ impl World<'_> {
             "job {job} on c{client} wants {} as {kind:?}, wait {wait:?}, stall {stall}",
             self.names[name].key
         );
-        let context = Context { task: job as u64 + 1, ..Context::new(Some(job)) };
+        let context = Context { task: job as u64 + 1, ..Context::new(Some((job, caller))) };
         let command = Command::Acquire(self.spec(&self.jobs[job]), context);
         (self.jobs[job].state, self.jobs[job].started_at) = (State::Acquiring, self.now);
-        self.jobs[job].id = self.act(client, Some(caller), |engine| engine.start(command, Some(job)))?;
+        self.jobs[job].id =
+            self.act(client, Some(caller), |engine| engine.start(command, Some((job, caller))))?;
         if stall > 0 {
             self.clients[client].stalled_until[caller] = self.now + stall;
             self.disturb(stall);
@@ -264,7 +265,9 @@ impl World<'_> {
         self.check_hold_is_stored(job)?;
         let ending = if raises { Ending::Retryable } else { Ending::Returned(job.to_string()) };
         (self.jobs[job].state, self.jobs[job].released_at) = (State::Releasing, self.now);
-        self.act(client, Some(caller), |engine| _ = engine.start(Command::Release(id, ending), Some(job)))
+        self.act(client, Some(caller), |engine| {
+            _ = engine.start(Command::Release(id, ending), Some((job, caller)))
+        })
     }
 
     pub(super) fn unfinished_jobs(&self) -> Vec<(usize, State)> {

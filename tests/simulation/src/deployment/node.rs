@@ -150,15 +150,6 @@ impl World<'_> {
                 let clock = node.clock(self.now);
                 Value::List([clock / 1_000_000, clock % 1_000_000].map(|part| text(part.to_string())).into())
             }
-            Command::ClientId => Value::Integer(index as i64),
-            Command::Track(_) if self.plan.is_old_redis => {
-                error("NOPERM this user has no permissions to run it")
-            }
-            Command::Track(listener) => {
-                self.connections[index].tracking = Some((listener, Vec::new()));
-                text("OK")
-            }
-            Command::Read(words) => self.read_tracked(index, &words),
             Command::Subscribe(channel) => self.subscribe(index, channel),
             Command::Unsubscribe(channel) => {
                 self.connections[index].channels.retain(|other| *other != channel);
@@ -183,42 +174,6 @@ impl World<'_> {
             lines += &format!("slave{number}:ip={},port={PORT},state=online\r\n", spell(replica, false));
         }
         lines
-    }
-
-    /// A node that does not own the key finds nothing, which the client has to take as a false notice.
-    fn read_tracked(&mut self, index: usize, words: &[String]) -> Value {
-        self.tally.count("router: tracked keys read");
-        let connection = &mut self.connections[index];
-        if let Some((_, keys)) = &mut connection.tracking {
-            keys.push(words[1].clone());
-        }
-        let (node, words) =
-            (&mut self.nodes[connection.host], words.iter().map(String::as_str).collect::<Vec<_>>());
-        let Ok(watchlock_model::Value::List(fields)) = node.data.server.call(node.clock(self.now), &words)
-        else {
-            return error("WRONGTYPE");
-        };
-        let convert =
-            |field| if let watchlock_model::Value::Text(value) = field { text(value) } else { Value::Nil };
-        Value::List(fields.into_iter().map(convert).collect())
-    }
-
-    /// Reports a change once for each read, even to the connection that made it, as Redis 6.2 does for a script.
-    fn invalidate(&mut self, host: Host, key: &str) {
-        for index in 0..self.connections.len() {
-            let connection = &mut self.connections[index];
-            if let Some((listener, keys)) = connection.tracking.as_mut().filter(|_| connection.host == host)
-                && let Some(position) = keys.iter().position(|other| other == key)
-            {
-                let (listener, key) = (*listener, keys.swap_remove(position));
-                if !self.connections[listener].channels.is_empty() {
-                    self.reply(
-                        listener,
-                        push("message", "__redis__:invalidate", Value::List(vec![text(key)])),
-                    );
-                }
-            }
-        }
     }
 
     fn subscribe(&mut self, index: usize, channel: Channel) -> Value {
@@ -287,7 +242,6 @@ impl World<'_> {
         if has_written {
             self.connections[index].offset = self.write(host);
             self.note_write(client, host, request);
-            self.invalidate(host, request.key());
         }
         self.publish(host, &messages);
         result

@@ -73,6 +73,7 @@ pub fn client(request: &Value) -> Result<Client, Error> {
         "unavailable_after" => builder.unavailable_after(seconds(value)),
         "prefix" => builder.prefix(text(value)),
         "command_timeout" => builder.command_timeout(duration(value)),
+        "check_interval" => builder.check_interval(seconds(value)),
         "keep_alive" => builder.keep_alive(seconds(value)),
         "replicas" => builder.replicas(count(value)),
         "replica_timeout" => builder.replica_timeout(duration(value)),
