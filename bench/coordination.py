@@ -13,8 +13,7 @@ from harness import RedisServer
 
 Rows = Iterator[tuple[str, float]]
 
-#: A client tracks no more keys than this, so further holds add nothing to the cost of tracking.
-MOST_TRACKED = 100_000
+LONG_HOLDS = 100_000
 
 
 def per_second(step: Callable[[], object]) -> float:
@@ -95,17 +94,15 @@ def hand_overs(server: RedisServer) -> Rows:
     yield "the same, until a watcher is told, ms", median(each[1] for each in times) * 1000
 
 
-def long_holds(count: int, is_tracked: bool) -> Rows:
-    """One renewal period. Tracking is turned off by taking `CLIENT` from the user."""
+def long_holds(count: int, is_checked: bool) -> Rows:
+    """One renewal period."""
 
     def usage() -> tuple[float, float]:
         own, redis = resource.getrusage(resource.RUSAGE_SELF), server.admin.info("cpu")
         return own.ru_utime + own.ru_stime, redis["used_cpu_user"] + redis["used_cpu_sys"]
 
     with RedisServer() as server:
-        rules = ["on", ">secret", "~*", "&*", "+@all", *([] if is_tracked else ["-client"])]
-        server.admin.execute_command("ACL", "SETUSER", "bench", *rules)
-        client = watchlock.Client(server.url.replace("//", "//bench:secret@"))
+        client = watchlock.Client(server.url, check_interval=1 if is_checked else None)
 
         def take(first: int) -> list[watchlock.Hold]:
             return [client.lock(f"held:{n}").acquire() for n in range(first, count, 4)]
@@ -117,7 +114,7 @@ def long_holds(count: int, is_tracked: bool) -> Rows:
         before = usage()
         time.sleep(10)
         own, redis = ((now - then) * 10 for now, then in zip(usage(), before, strict=True))
-        label = f"{count:,} long holds, tracking {'on' if is_tracked else 'refused'}"
+        label = f"{count:,} long holds, checks {'on' if is_checked else 'off'}"
         yield f"{label}: client CPU, % of a core", own
         yield f"{label}: Redis CPU, % of a core", redis
         yield f"{label}: Redis memory, MB", server.admin.info("memory")["used_memory"] / 1e6
@@ -132,5 +129,5 @@ def measure() -> Rows:
         yield from rates(server)
         yield from losses(server)
         yield from hand_overs(server)
-    for is_tracked in (False, True):
-        yield from long_holds(MOST_TRACKED, is_tracked)
+    for is_checked in (False, True):
+        yield from long_holds(LONG_HOLDS, is_checked)

@@ -1,4 +1,5 @@
 TEST += test-production test-primitives-on-topologies
+TEST_ALL += test-slow-faults
 
 REDISSON := .tools/redisson
 REDLOCK := tests/production/redlock
@@ -14,7 +15,7 @@ TOPOLOGIES := Cluster Sentinel
 # The part of the conformance suite that takes every primitive through its whole life.
 ESSENTIALS := $(patsubst %,tests/conformance/test_%.py,every_primitive lock_all once rw_lock semaphore)
 
-.PHONY: test-production test-primitives-on-topologies test-topologies test-servers test-failovers redisson torture
+.PHONY: test-production test-slow-faults test-primitives-on-topologies test-topologies test-servers test-failovers redisson torture
 
 # ARGS goes to pytest. The two minute-long runs come first, so that the rest runs beside them.
 test-production: setup workers build-wasm python-hosts redisson $(REDLOCK)/node_modules/.installed
@@ -28,6 +29,10 @@ endif
 # `make test` has 3 of these. Each gets servers of its own, and `SIDE_BY_SIDE` run at once.
 test-failovers: setup workers build-wasm
 	FAILOVERS=$(or $(FAILOVERS),100) $(PYTEST) tests/production/test_failover_under_load.py -k no_grant_is_lost -n $(or $(SIDE_BY_SIDE),3) $(ARGS)
+
+# One at a time, since one of them measures the CPU that Redis needs.
+test-slow-faults: setup workers
+	$(PYTEST) tests/production/slow.py $(ARGS)
 
 on-each-topology = for topology in $(TOPOLOGIES); do \
 	$(PYTEST) $(1) -n 8 --dist worksteal --backends redis --topology production.topologies:$$topology || exit; done

@@ -40,6 +40,7 @@ impl Dialler {
             database: endpoint.database,
             login: (!is_login_rotating).then(|| endpoint.login.clone()),
             sentinel_login: endpoint.sentinel_login.clone(),
+            has_lua_transaction_mode: endpoint.has_lua_transaction_mode,
         }
     }
 

@@ -20,9 +20,10 @@ const MAX_RUNTIMES: usize = 16;
 
 /// The runtimes that have made calls. One may be idle while another is at work, so each is a caller of its own.
 #[derive(Default)]
-pub(crate) struct Runtimes(Mutex<Vec<(runtime::Id, Arc<Caller>)>>);
+pub(crate) struct Runtimes(Mutex<Vec<(runtime::Id, Arc<TokioCaller>)>>);
 
-struct Caller {
+/// One runtime, as a caller.
+struct TokioCaller {
     id: CallerId,
     /// Taken only under the engine's mutex, or alone.
     state: Mutex<State>,
@@ -61,7 +62,7 @@ impl Runtimes {
         id
     }
 
-    fn current(&self, shared: &Arc<Shared>) -> Option<Arc<Caller>> {
+    fn current(&self, shared: &Arc<Shared>) -> Option<Arc<TokioCaller>> {
         let runtime = Handle::try_current().ok()?.id();
         let mut known = self.0.lock();
         if let Some((_, caller)) = known.iter().find(|(other, _)| *other == runtime) {
@@ -72,7 +73,7 @@ impl Runtimes {
             let (_, forgotten) = known.remove(unused);
             shared.with_engine(|engine| driver::drop_caller(engine, forgotten.id));
         }
-        let caller = Arc::new(Caller { id: shared.new_caller()?, state: Mutex::default() });
+        let caller = Arc::new(TokioCaller { id: shared.new_caller()?, state: Mutex::default() });
         known.push((runtime, caller.clone()));
         Some(caller)
     }
@@ -81,7 +82,7 @@ impl Runtimes {
 /// A connection that has no task yet.
 type Unread = (ConnectionId, Arc<std::net::TcpStream>, Arc<Notify>);
 
-impl Caller {
+impl TokioCaller {
     /// Has the gathered requests flushed, and gives the connections that are new.
     fn tend(&self, engine: &mut Engine) -> Vec<Unread> {
         let (router, mut new) = (&*engine.transport(), Vec::new());
@@ -102,7 +103,7 @@ impl Caller {
     }
 }
 
-fn spawn_readers(shared: &Arc<Shared>, caller: &Arc<Caller>, new: Vec<Unread>) {
+fn spawn_readers(shared: &Arc<Shared>, caller: &Arc<TokioCaller>, new: Vec<Unread>) {
     for (id, stream, has_unsent) in new {
         let reader = Reader { shared: shared.clone(), caller: caller.clone(), id, is_watching: false };
         tokio::spawn(reader.run(stream, has_unsent));
@@ -112,7 +113,7 @@ fn spawn_readers(shared: &Arc<Shared>, caller: &Arc<Caller>, new: Vec<Unread>) {
 /// The task of one connection. However that ends, even with its runtime, the router hears of it.
 struct Reader {
     shared: Arc<Shared>,
-    caller: Arc<Caller>,
+    caller: Arc<TokioCaller>,
     id: ConnectionId,
     is_watching: bool,
 }

@@ -101,6 +101,8 @@ class Route(_Relays, contextlib.AbstractContextManager):
         self.delay = 0
         #: While it is set, nothing gets through.
         self.is_blocked = False
+        #: Changes the bytes that a server sends, and has to keep their length.
+        self.edit = lambda data: data
         self._ports = {server.port: free_port() for server in servers}
         link = functools.partial(_ClientLink, network or Network(), self)
         super().__init__({self.relay(s.port): functools.partial(link, s) for s in servers})
@@ -198,6 +200,7 @@ class _ClientLink(_Link):
         self._sender = route
 
     def on_reply(self, data):
+        data = self._sender.edit(data)
         super().on_reply(_PORT.sub(lambda port: b"%05d" % self._sender.relay(int(port[0])), data))
 
     def delay(self):

@@ -122,6 +122,10 @@ class Proxy:
         """Like `reject`, but with `text` for a reply."""
         return self._add("reject", matches, times, f"${len(text)}\r\n{text}\r\n".encode())
 
+    def edit(self, matches, change, times=None):
+        """Passes on `change(text)` in place of a reply that is a text."""
+        return self._add("edit", matches, times, change)
+
     def black_hole(self):
         """Lets nothing through, on old connections or new, until the fault is lifted."""
         return self.hold(lambda *_: True, times=None)
@@ -289,6 +293,9 @@ class _Link:
         fault = self._strike("reply", entry.command)
         if fault and fault.action == "reject":
             raw = fault.detail
+        elif fault and fault.action == "edit" and raw.startswith(b"$"):
+            text = fault.detail(value.decode()).encode()
+            raw = b"$%d\r\n%s\r\n" % (len(text), text)
         return raw, fault
 
     def _strike(self, stage, command):

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from harness import RedisServer, Worker, eventually, free_port, raises
+from harness import RedisServer, Worker, eventually, free_port, raises, throughout
 
 from .support import (
     LANGUAGES,
@@ -130,6 +130,26 @@ def test_two_unrelated_servers_are_not_taken_for_a_cluster(connect, started, ser
         with raises("UNAVAILABLE", "addr", "Cluster"):
             client.lock(name).acquire()
     assert server.admin.dbsize() == other.admin.dbsize() == 0
+
+
+def test_a_listing_waits_through_a_restart(connect, server):
+    server.kill()
+    listings = [client.start("list", pattern="*") for client in connect(server)]
+    throughout(0.3, lambda: not any(listing.done for listing in listings))
+    server.start()
+    assert all(listing.result()["locks"] == [] for listing in listings)
+
+
+def test_no_request_leaves_on_the_connection_of_another_thread(started, server, name):
+    # With this timeout, a request that nobody reads is not sent again.
+    client = started(Worker("python")).client(server.url, watchdog_timeout=600, command_timeout=60)
+    outer, both = client.lock(name).acquire(), client.lock_all([name, f"{name}-too"])
+    hold = both.acquire(within=outer)
+    for _ in range(30):
+        turn = both.start_acquire(within=outer)
+        eventually(lambda: client.stats()["waiting"] == 1)
+        hold.release()
+        hold = turn.result()
 
 
 class Passwords:

@@ -1,7 +1,6 @@
 """Tickets and elections across languages, while processes die and servers fail."""
 
 import collections
-import functools
 import itertools
 import os
 import random
@@ -11,7 +10,7 @@ import pytest
 
 from harness import RemoteError, Worker, eventually, reply
 
-from .support import TIMEOUT, client_of, queue_up
+from .support import TIMEOUT, calls, client_of, queue_up
 
 TICKETS = int(os.environ.get("TICKETS", "100"))
 RACED_AT_ONCE = 50
@@ -144,15 +143,10 @@ def test_a_removal_is_heard_on_a_new_primary(request, connect, name, kind):
     clients = connect(topology, watchdog_timeout=3 * 3600)
     holds = [client.lock(f"{{{name}}}{n}").acquire() for n, client in enumerate(clients)]
 
-    def wait_for_tracking(server):
-        stats = functools.partial(server.admin.info, "stats")
-        eventually(lambda: stats()["tracking_total_keys"] >= len(holds), 30, what="tracking")
-
     old = topology.primary_of(name)
     new = topology.replica_of(old)
-    wait_for_tracking(old)
     topology.switch_over(name)
-    wait_for_tracking(new)
+    eventually(lambda: calls(new, "hget") >= len(holds), 30, what="checks on the new primary")
     for hold in holds:
         assert hold.held
         new.admin.delete(hold.name)

@@ -1,8 +1,10 @@
 """Traits of the managed services in the deployment page, each given to a local Redis."""
 
+import re
+
 import pytest
 
-from harness import Proxy, RedisServer, eventually, raises, request
+from harness import Proxy, RedisServer, Route, eventually, raises, reply, request
 
 from .support import (
     PRIMITIVES,
@@ -99,3 +101,72 @@ def test_a_slot_map_that_names_no_host(connect, started, server, announced):
     node = start_lone_node(started, "--cluster-preferred-endpoint-type", announced)
     for client in connect(node):
         use_every_primitive(client, unique())
+
+
+def waits_for_a_replica(command):
+    return command.name == "WAIT" and command.args[0] != "0"
+
+
+def test_a_cluster_that_gives_no_time_for_a_pong(connect, started, cluster, name):
+    route = started(Route(cluster.servers))
+    route.edit = lambda data: re.sub(rb" \d{13}(?= )", b" " + b"0" * 13, data)
+    clients = connect(cluster, route, replica_timeout=0.2)
+    for client in clients:
+        client.lock(name).acquire().release()
+    cluster.replica_of(cluster.primary_of(name)).freeze()
+    for call in [client.lock(f"{{{name}}}{unique()}").start_acquire() for client in clients]:
+        assert call.result(timeout=15).held
+
+
+def list_a_replica_with_no_address(text):
+    line = "slave0:ip=0.0.0.0,port=0,state=online,offset=0,lag=0\r\n"
+    return re.sub(r"connected_slaves:.*\n(slave\d.*\n)*", f"connected_slaves:1\r\n{line}", text)
+
+
+def test_a_replica_with_no_address_is_not_waited_for_if_there_is_none(connect, proxy):
+    proxy.edit(reply("INFO"), list_a_replica_with_no_address)
+    for client in connect(proxy, replica_timeout=60, watchdog_timeout=600):
+        assert client.lock(unique()).acquire().held
+
+
+@pytest.mark.parametrize(
+    "change",
+    [list_a_replica_with_no_address, lambda text: re.sub(r"(?m)^slave\d.*\n", "", text)],
+    ids=["no address", "no line"],
+)
+def test_a_replica_that_info_does_not_describe_is_waited_for(connect, started, pair, change):
+    proxy = started(Proxy(pair.primary.port))
+    proxy.edit(reply("INFO"), change)
+    for client in connect(proxy):
+        client.ping()
+        before = proxy.count(waits_for_a_replica)
+        assert pair.replica.admin.exists(client.lock(unique()).acquire().name)
+        assert proxy.count(waits_for_a_replica) > before
+
+
+def test_a_wait_that_looks_every_100_ms_is_seldom_waited_for(connect, started, pair):
+    def prompts_the_replica(command):
+        """Dragonfly's WAIT asks for an acknowledgement whatever its number, unlike Redis's."""
+        if command.name == "WAIT":
+            pair.admin.pipeline(transaction=False).incr("prompts").wait(1, 1000).execute()
+        return waits_for_a_replica(command)
+
+    proxy = started(Proxy(pair.primary.port))
+    proxy.delay(request(prompts_the_replica), 0.1, times=None)
+    for client in connect(proxy):
+        before = proxy.count(waits_for_a_replica)
+        for _ in range(20):
+            assert pair.replica.admin.exists(client.lock(unique()).acquire().name)
+        assert proxy.count(waits_for_a_replica) - before < 10
+
+
+def test_garnet_is_refused_unless_its_scripts_are_said_to_be_atomic(connect, proxy, name):
+    proxy.edit(
+        reply("INFO"), lambda text: text.replace("run_id", "garnet_version:1.0.80\r\nrun_id")
+    )
+    for client in connect(proxy, unavailable_after=60):
+        with raises("UNAVAILABLE", "Garnet", "lua_transaction_mode=true"):
+            client.lock(name).acquire()
+    assert proxy.count("acquire") == 0
+    for client in connect(f"{proxy.url}?lua_transaction_mode=true"):
+        client.lock(name).acquire().release()

@@ -145,9 +145,8 @@ def test_connections_that_the_server_closes_are_replaced(connect, server):
     clients = connect(server, watchdog_timeout=TIMEOUT)
     locks = [client.lock(unique()) for client in clients]
     holds, waiters = [lock.acquire() for lock in locks], [queue_up(lock) for lock in locks]
-    # Three for each client, and the one that reports changes to tracked keys.
     channels = eventually(
-        lambda: len(open := server.admin.pubsub_channels()) == 3 * len(locks) + 1 and sorted(open)
+        lambda: len(open := server.admin.pubsub_channels()) == 3 * len(locks) and sorted(open)
     )
     for kind in ("pubsub", "normal"):
         assert server.admin.client_kill_filter(_type=kind)

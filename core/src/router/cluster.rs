@@ -42,8 +42,9 @@ struct Node<'a> {
     is_myself: bool,
     /// It is failing or out of touch.
     is_suspect: bool,
-    /// When it last answered a ping, in ms on the clock of the node that was asked.
-    pong: u64,
+    /// When it last answered a ping, in ms on the clock of the node that was asked. Some servers always give 0,
+    /// which is no time.
+    pong: Option<u64>,
     epoch: u64,
 }
 
@@ -57,15 +58,15 @@ impl<'a> Node<'a> {
             id,
             is_myself: has_flag("myself"),
             is_suspect,
-            pong: pong.parse().ok()?,
+            pong: pong.parse().ok().filter(|pong| *pong > 0),
             epoch: epoch.parse().ok()?,
         })
     }
 
     /// The last pong that has passed between it and any other node, as far as the lines of `all` tell.
-    fn last_pong(&self, all: &[Self]) -> u64 {
+    fn last_pong(&self, all: &[Self]) -> Option<u64> {
         let others = all.iter().filter(|node| !node.is_myself);
-        if self.is_myself { others.map(|node| node.pong).max().unwrap_or(0) } else { self.pong }
+        if self.is_myself { others.filter_map(|node| node.pong).max() } else { self.pong }
     }
 }
 
@@ -104,8 +105,10 @@ impl<D: Driver> Router<D> {
         let time = answers.get(2).and_then(server_time).filter(|_| !nodes.is_empty());
         let trust = |id: &String| {
             let node = by_id.get(id.as_str());
-            let pong = node.map_or(0, |node| node.last_pong(&nodes));
-            let contact = time.map(|time| asked_at.before(Duration::from_millis(time.saturating_sub(pong))));
+            let pong = node.and_then(|node| node.last_pong(&nodes));
+            let contact = time
+                .zip(pong)
+                .map(|(time, pong)| asked_at.before(Duration::from_millis(time.saturating_sub(pong))));
             node.is_none_or(|node| !node.is_suspect).then(|| (id.clone(), contact))
         };
         let trusted = slots.node_ids.iter().filter_map(trust).collect();

@@ -55,4 +55,6 @@ pub struct Servers {
     pub login: Option<Login>,
     /// The login for the Sentinels.
     pub sentinel_login: Login,
+    /// The user's word that a Garnet server runs its scripts atomically, which it does not say itself.
+    pub has_lua_transaction_mode: bool,
 }

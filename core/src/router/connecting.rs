@@ -8,6 +8,7 @@ use super::driver::{ConnectionId, Driver, Role, Value};
 use super::errors::Refusal;
 use super::state::Router;
 use super::topology::ServerId;
+use crate::host::transport::Fate;
 use crate::{CallerId, Cause, Failure, Instant};
 
 /// A server that cannot be reached is not dialled again sooner than this.
@@ -38,8 +39,7 @@ impl<D: Driver> Router<D> {
         }
         // A name may have come to point at another server, and what is known of one says nothing of another.
         let is_identified = server.info.as_ref().is_some_and(|info| info.run_id.is_some());
-        let takes_writes = matches!(connection.purpose, Purpose::Scripts(_) | Purpose::Waits(_));
-        if takes_writes && is_identified && server.replicas.were_seen {
+        if connection.purpose.takes_scripts() && is_identified && server.replicas.were_seen {
             self.send_question(id, Question::Identity);
         }
         self.open_if_greeted(id);
@@ -105,22 +105,24 @@ impl<D: Driver> Router<D> {
         connections.find(|each| (each.0, each.1) == (purpose, caller)).map(|each| each.2)
     }
 
-    /// The connection for this purpose, which may only now begin to open.
-    pub(super) fn find_or_open(
+    /// The watchdog's connection for this purpose, which may only now begin to open.
+    pub(super) fn find_or_open(&mut self, server: ServerId, purpose: Purpose) -> ConnectionId {
+        self.find(server, purpose, None).unwrap_or_else(|| self.open(server, purpose, None))
+    }
+
+    pub(super) fn open(
         &mut self,
         server: ServerId,
         purpose: Purpose,
         caller: Option<CallerId>,
     ) -> ConnectionId {
-        self.find(server, purpose, caller).unwrap_or_else(|| {
-            self.last_connection += 1;
-            let id = ConnectionId(self.last_connection);
-            self.connections.insert(id, Connection::new(server, purpose, caller, self.now));
-            self.servers[server].connections.push((purpose, caller, id));
-            // Not from here, since a dial may fail at once and the connection has yet to be given its work.
-            self.undialled.push(id);
-            id
-        })
+        self.last_connection += 1;
+        let id = ConnectionId(self.last_connection);
+        self.connections.insert(id, Connection::new(server, purpose, caller, self.now));
+        self.servers[server].connections.push((purpose, caller, id));
+        // Not from here, since a dial may fail at once and the connection has yet to be given its work.
+        self.undialled.push(id);
+        id
     }
 
     pub(super) fn dial_if_due(&mut self, id: ConnectionId) {
@@ -188,29 +190,28 @@ impl<D: Driver> Router<D> {
             failure.is_final = false;
             self.driver.refresh_login();
         }
-        if refusal == Refusal::Full {
-            // The other connections are worth keeping all the more.
-            self.servers[server].redial_at = self.now + REDIAL;
-            self.remove(id, &failure);
-        } else {
-            self.break_off(id, &failure);
-        }
+        self.break_off(id, &failure);
     }
 
     /// Ends a connection that has failed. If it had been carrying the watchdog's work, the server's others go too.
     pub(super) fn break_off(&mut self, id: ConnectionId, failure: &Failure) {
-        let Some(connection) = self.connections.get(&id) else { return };
-        let (server, state, purpose) = (connection.server, connection.state, connection.purpose);
-        let is_auxiliary = matches!(purpose, Purpose::Listener | Purpose::Witness);
-        if let Some(caller) = connection.caller {
+        let Some(&Connection { server, state, purpose, caller, .. }) = self.connections.get(&id) else {
+            return;
+        };
+        // Some proxies close a connection that subscribes.
+        let is_cut_listener = purpose == Purpose::Listener && failure.fate != Fate::NeverRan;
+        if !is_cut_listener && self.note_refused_dial(id) {
+            self.remove(id, &Failure { is_final: false, ..failure.clone() });
+        } else if let Some(caller) = caller {
             self.callers.entry(caller).or_default().barred_until = self.now + CALLER_REDIAL;
             return self.remove(id, failure);
+        } else {
+            self.remove(id, failure);
+            if state == State::Open && purpose.takes_scripts() {
+                self.reset(server, failure);
+            }
         }
         self.servers[server].redial_at = self.now + REDIAL;
-        self.remove(id, failure);
-        if state == State::Open && !is_auxiliary {
-            self.reset(server, failure);
-        }
         if self.servers[server].role == Role::Data && self.topology.is_known() {
             self.rediscover();
         }
@@ -218,20 +219,45 @@ impl<D: Driver> Router<D> {
 
     /// Gives up a server's connections and what was learnt on them. Replies that are on their way still count.
     pub(super) fn reset(&mut self, server: ServerId, failure: &Failure) {
-        for (.., id) in std::mem::take(&mut self.servers[server].connections) {
-            let Some(connection) = self.connections.get_mut(&id) else { continue };
-            let runs_scripts = matches!(connection.purpose, Purpose::Scripts(_) | Purpose::Waits(_));
-            if runs_scripts && connection.state == State::Open && connection.is_owing() {
-                connection.state = State::Retired;
-                let unsent = std::mem::take(&mut connection.queue);
-                self.fail(unsent, &failure.clone().did_not_run());
-            } else {
-                self.remove(id, failure);
-            }
+        for (.., id) in self.servers[server].connections.clone() {
+            self.retire(id, failure);
         }
-        self.servers[server].is_one_server = None;
-        self.owes_reconnect |= self.servers[server].info.take().is_some();
+        let state = &mut self.servers[server];
+        (state.is_one_server, state.short_until) = (None, Instant::default());
+        self.owes_reconnect |= state.info.take().is_some();
         self.give_up_on_replicas(server, failure);
+    }
+
+    /// Sends nothing more on a connection, and closes it once its scripts have been answered.
+    fn retire(&mut self, id: ConnectionId, failure: &Failure) {
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        let (server, unsent) = (connection.server, connection.take_queue());
+        if connection.has_jobs() {
+            connection.state = State::Retired;
+            self.unlist(server, id, failure);
+        } else {
+            self.remove(id, failure);
+        }
+        self.fail(unsent, &failure.clone().did_not_run());
+    }
+
+    /// Takes a connection off its server's list, and gives up on whatever relied on it.
+    fn unlist(&mut self, server: ServerId, id: ConnectionId, failure: &Failure) {
+        let state = &mut self.servers[server];
+        let Some(index) = state.connections.iter().position(|each| each.2 == id) else { return };
+        match state.connections.remove(index).0 {
+            Purpose::Listener => self.note_stray_channels(),
+            Purpose::Count => state.partial_info = None,
+            Purpose::Main => {
+                state.partial_info = None;
+                let (waiting, unsent) = (std::mem::take(&mut state.waiting), failure.clone().did_not_run());
+                self.fail(waiting, &unsent);
+                if self.servers[server].silent_since.is_some() {
+                    self.on_no_opinion(server, unsent);
+                }
+            }
+            Purpose::Scripts | Purpose::Waits | Purpose::Witness => {}
+        }
     }
 
     /// Like `reset`, but with no wait for replies.
@@ -248,26 +274,14 @@ impl<D: Driver> Router<D> {
         if connection.state != State::Due {
             self.driver.close(id);
         }
-        let (server, unsent) = (connection.server, failure.clone().did_not_run());
-        self.servers[server].connections.retain(|each| each.2 != id);
-        match connection.purpose {
-            Purpose::Listener => self.note_stray_channels(),
-            Purpose::Questions => {
-                let waiting = std::mem::take(&mut self.servers[server].waiting);
-                self.fail(waiting, &unsent);
-                if self.servers[server].silent_since.is_some() {
-                    self.on_no_opinion(server, unsent.clone());
-                }
-            }
-            _ => {}
-        }
+        self.unlist(connection.server, id, failure);
         let sent = connection.awaited.into_iter().filter_map(|awaited| match awaited {
             Awaited::Script { job, .. } => Some(job),
             _ => None,
         });
         let sent: Vec<_> = connection.replies.into_iter().map(|ran| ran.job).chain(sent).collect();
         self.fail(sent, &failure.clone().may_have_run());
-        self.fail(connection.queue, &unsent);
+        self.fail(connection.queue, &failure.clone().did_not_run());
     }
 
     /// Replaces the connections that have owed a reply since about `since`, and said nothing.
@@ -281,13 +295,17 @@ impl<D: Driver> Router<D> {
             _ => connection.heard_at <= since + DISPATCH_DELAY && now - connection.heard_at >= SHORTEST_DIAL,
         };
         for id in self.connections_where(is_silent) {
-            let Some(connection) = self.connections.get(&id) else { continue };
-            let (server, failure) = (connection.server, self.silence(connection.server));
-            // A caller's own connection is also silent when the caller has stalled, which says nothing of the server.
-            if connection.state == State::Open && connection.caller.is_none() {
-                self.reset(server, &failure);
-            } else if connection.state != State::Retired {
-                self.remove(id, &failure);
+            let Some(&Connection { server, state, purpose, caller, .. }) = self.connections.get(&id) else {
+                continue;
+            };
+            let failure = self.silence(server);
+            match state {
+                State::Retired => {}
+                // A caller's own connection is also silent when the caller has stalled, which says nothing of the server.
+                _ if caller.is_some() => self.remove(id, &failure),
+                _ if purpose.takes_scripts() && self.note_refused_dial(id) => self.retire(id, &failure),
+                State::Open => self.reset(server, &failure),
+                _ => self.remove(id, &failure),
             }
         }
     }

@@ -1,6 +1,7 @@
 //! One connection: what it is for, what waits to be sent on it, and which replies it owes.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::driver::Value;
 use super::topology::ServerId;
@@ -8,11 +9,14 @@ use crate::{CallerId, Instant, Lane, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Purpose {
-    Scripts(Lane),
+    /// The first to a server, and the last to go. It takes the questions about the server and the topology, and scripts.
+    Main,
+    /// Scripts that the main one is not free for.
+    Scripts,
     /// Scripts followed by `WAIT`, which blocks whatever is behind it.
-    Waits(Lane),
-    /// Questions about the server and the topology.
-    Questions,
+    Waits,
+    /// Counts the replicas by `WAIT`, which gives them all only on a connection that has written nothing.
+    Count,
     /// Subscriptions.
     Listener,
     /// Finds out where a plain address leads now, and is then closed.
@@ -20,8 +24,8 @@ pub(super) enum Purpose {
 }
 
 impl Purpose {
-    pub fn is_for_callers(self) -> bool {
-        matches!(self, Self::Scripts(Lane::Caller) | Self::Waits(Lane::Caller))
+    pub fn takes_scripts(self) -> bool {
+        matches!(self, Self::Main | Self::Scripts | Self::Waits)
     }
 }
 
@@ -46,7 +50,11 @@ pub(super) struct Connection {
     pub purpose: Purpose,
     /// Who reads it once it is open, if that is not the watchdog.
     pub caller: Option<CallerId>,
+    /// Whose jobs it has, while it has any.
+    pub lane: Lane,
     pub state: State,
+    /// The server has answered a command since the greeting, and so has accepted it.
+    pub has_served: bool,
     /// Jobs that have not been sent.
     pub queue: Vec<Box<Job>>,
     /// Questions that wait for it to open.
@@ -71,7 +79,9 @@ impl Connection {
             server,
             purpose,
             caller,
+            lane: Lane::Watchdog,
             state: State::Due,
+            has_served: false,
             queue: Vec::new(),
             questions: Vec::new(),
             awaited: VecDeque::new(),
@@ -92,6 +102,29 @@ impl Connection {
 
     pub fn has_opened(&self) -> bool {
         matches!(self.state, State::Open | State::Retired)
+    }
+
+    pub fn is_working(&self) -> bool {
+        self.has_served && self.state == State::Open
+    }
+
+    /// Whether any job on it has yet to be sent, answered or acknowledged.
+    pub fn has_jobs(&self) -> bool {
+        self.unanswered > 0 || self.waits > 0
+    }
+
+    pub fn push_job(&mut self, job: Box<Job>) {
+        if !self.has_jobs() {
+            self.lane = job.request.lane;
+        }
+        self.unanswered += 1;
+        self.queue.push(job);
+    }
+
+    /// Takes back the jobs that have not been sent.
+    pub fn take_queue(&mut self) -> Vec<Box<Job>> {
+        self.unanswered -= self.queue.len();
+        std::mem::take(&mut self.queue)
     }
 
     /// Whether the other end has to say something.
@@ -141,7 +174,7 @@ pub(super) enum Awaited {
 pub(super) enum Question {
     /// What the server says of itself.
     Info,
-    /// How many replicas it has, where `INFO` is refused.
+    /// How many replicas it has, where `INFO` does not say.
     ReplicaCount,
     /// Whether a new connection has reached the server that the others have.
     Identity,
@@ -162,6 +195,11 @@ pub(super) struct ReplicaWait {
     pub expected: u32,
     /// How many scripts the server had answered when this was sent.
     pub sequence: u64,
+    pub timeout: Duration,
+    /// If not zero, it only [looks](super::waits), and this many times at most.
+    pub looks: u8,
+    /// When it was sent, or the first look before it.
+    pub sent_at: Instant,
 }
 
 /// A request on its way. It is large and passes through several queues, so it is always boxed.
@@ -171,6 +209,8 @@ pub(super) struct Job {
     /// The replies so far that said that the script did not run, and where or how to try again.
     pub detours: u8,
     pub with_source: bool,
+    /// Whether `WAIT` has to follow it.
+    pub waits: bool,
     /// The server that it has to go to: the one that an `ASK` named, or that a barrier is about.
     pub server: Option<ServerId>,
     pub sent_at: Instant,
@@ -188,7 +228,15 @@ pub(super) enum Origin {
 impl Job {
     pub fn new(request: Request, origin: Origin) -> Box<Self> {
         let sent_at = Instant::default();
-        Box::new(Self { request, origin, detours: 0, with_source: false, server: None, sent_at })
+        Box::new(Self {
+            request,
+            origin,
+            detours: 0,
+            with_source: false,
+            waits: false,
+            server: None,
+            sent_at,
+        })
     }
 
     pub fn follows_ask(&self) -> bool {

@@ -86,6 +86,12 @@ impl<D: Driver> Router<D> {
             }
             Topology::Cluster(slots) => {
                 asked.extend(slots.nodes.iter().filter(|node| node.0 >= self.target.seeds.len()));
+                // While the primaries answer, the client needs no connection to any other node.
+                let are_enough = slots.primaries.len() >= NODES_ASKED
+                    && !slots.primaries.iter().any(|primary| self.is_unresponsive(*primary));
+                if are_enough {
+                    asked.clone_from(&slots.primaries);
+                }
                 let first = self.discoveries * NODES_ASKED % asked.len();
                 asked.rotate_left(first);
                 asked.truncate(NODES_ASKED);

@@ -25,6 +25,24 @@ fn field<'a>(answer: Option<&'a Value>, name: &str) -> Option<&'a str> {
     answer?.text()?.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }
 
+/// How many replicas the answer to `INFO replication` shows, and whether that can be believed. Some services give only
+/// their number, some say nothing, and some list one with no address whether or not there is any.
+fn listed_replicas(replication: Option<&Value>) -> (u32, bool) {
+    let lines = replication.and_then(Value::text).unwrap_or_default().lines();
+    let is_replica =
+        |name: &str| name.strip_prefix("slave").is_some_and(|index| index.parse::<u32>().is_ok());
+    let listed: Vec<_> =
+        lines.filter_map(|line| line.split_once(':')).filter(|(name, _)| is_replica(name)).collect();
+    if listed.is_empty() {
+        let count = field(replication, "connected_slaves").and_then(|count| count.parse().ok());
+        return (count.unwrap_or(0), count.is_some());
+    }
+    let has = |details: &str, any: &[&str]| details.split(',').any(|detail| any.contains(&detail));
+    let online = listed.iter().filter(|(_, details)| has(details, &["state=online"]));
+    let lacks_address = online.clone().any(|(_, details)| has(details, &["ip=0.0.0.0", "ip=", "port=0"]));
+    (u32::try_from(online.count()).unwrap_or(u32::MAX), !lacks_address)
+}
+
 /// Whether the answer to `WAIT` is that of a replica.
 fn is_replica(wait: &Value) -> bool {
     wait.error().is_some_and(|error| Refusal::of(error) == Refusal::Demoted)
@@ -33,13 +51,16 @@ fn is_replica(wait: &Value) -> bool {
 impl<D: Driver> Router<D> {
     pub(super) fn refresh_info(&mut self, server: ServerId) {
         let refresh = INFO_REFRESH.min(self.info_life(server));
-        if self.servers[server].info.as_ref().is_none_or(|info| self.now - info.asked_at >= refresh) {
+        let is_old =
+            self.servers[server].info.as_ref().is_none_or(|info| self.now - info.asked_at >= refresh);
+        if is_old && self.servers[server].partial_info.is_none() {
             // Some proxies close the connection at any command without a key, and nothing here is needed.
             if self.target.discovery == Discovery::Proxy && self.config.replicas == Some(0) {
                 return self.learn(
                     server,
                     Info {
                         asked_at: Instant::NEVER,
+                        round_trip: Duration::ZERO,
                         run_id: None,
                         replicas: 0,
                         syncs: 0,
@@ -68,11 +89,8 @@ impl<D: Driver> Router<D> {
             self.reset(server, &Failure::unanswered(format!("{address} is a replica")));
             return self.rediscover();
         }
-        if let Some(version) = field(answers.get(3), "redis_version")
-            && is_too_old(version)
-        {
-            let address = &self.servers[server].address;
-            let cause = format!("{address} runs Redis {version}, and watchlock needs 6.2 or later");
+        if let Some(flaw) = self.flaw_of(answers.get(3)) {
+            let cause = format!("{} runs {flaw}", self.servers[server].address);
             return self.reset(server, &Failure::unsent(cause).finally());
         }
         if let Some(policy) =
@@ -83,13 +101,13 @@ impl<D: Driver> Router<D> {
                  set maxmemory-policy to noeviction"
             ));
         }
-        let lines = replication.and_then(Value::text).unwrap_or_default().lines();
-        let online = lines.filter(|line| line.starts_with("slave") && line.contains("state=online")).count();
+        let (replicas, is_count_known) = listed_replicas(replication);
         let known_id = self.servers[server].info.as_ref().and_then(|info| info.run_id.clone());
         let mut info = Info {
             asked_at,
+            round_trip: self.now - asked_at,
             run_id: known_id.or_else(|| field(answers.get(3), "run_id").map(Into::into)),
-            replicas: u32::try_from(online).unwrap_or(u32::MAX),
+            replicas,
             syncs: ["sync_full", "sync_partial_ok"]
                 .iter()
                 .filter_map(|name| field(answers.get(2), name)?.parse().ok())
@@ -107,11 +125,25 @@ impl<D: Driver> Router<D> {
                  allow WAIT, or set replicas to 0 to accept that"
                     .into(),
             );
-        } else if info.allows_wait && field(replication, "role").is_none() {
+        } else if info.allows_wait && !is_count_known {
             self.servers[server].partial_info = Some(info);
             return self.ask(server, Question::ReplicaCount);
         }
         self.learn(server, info);
+    }
+
+    /// Why a server cannot keep locks, going by its answer to `INFO server`.
+    fn flaw_of(&self, answer: Option<&Value>) -> Option<String> {
+        if let Some(version) =
+            field(answer, "garnet_version").filter(|_| !self.target.has_lua_transaction_mode)
+        {
+            return Some(format!(
+                "Garnet {version}, whose scripts are not atomic by default, so two callers could get one lock; \
+                 start it with --lua-transaction-mode, and say so by lua_transaction_mode=true in the URL"
+            ));
+        }
+        let version = field(answer, "redis_version").filter(|version| is_too_old(version))?;
+        Some(format!("Redis {version}, and watchlock needs 6.2 or later"))
     }
 
     pub(super) fn on_replica_count(&mut self, server: ServerId, asked_at: Instant, answer: &Value) {

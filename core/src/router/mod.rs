@@ -12,6 +12,7 @@ mod discovery;
 mod driver;
 mod errors;
 mod info;
+mod pool;
 mod releases;
 mod replicas;
 mod replies;
@@ -22,6 +23,7 @@ mod state;
 mod subscriptions;
 mod topology;
 mod upkeep;
+mod waits;
 mod witness;
 mod writes;
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::connection::{Ran, ReplicaWait};
 use super::topology::Info;
+use super::waits::Looking;
 use crate::{Instant, Request};
 
 #[derive(Default)]
@@ -27,6 +28,7 @@ pub(super) struct Replicas {
     pub silent_since: Option<Instant>,
     /// When a replica was last found to be missing.
     pub doubted_at: Instant,
+    pub looking: Looking,
 
     /// When the witness was last asked.
     pub consulted_at: Option<Instant>,

@@ -19,17 +19,22 @@ impl<D: Driver> Router<D> {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         connection.heard_at = self.now;
         let (server, is_retired) = (connection.server, connection.state == State::Retired);
+        let refusal = value.error().map(Refusal::of);
+        connection.has_served |=
+            connection.has_opened() && !refusal.is_some_and(Refusal::is_about_connection);
         if connection.purpose == Purpose::Listener && connection.has_opened() {
             connection.awaited.clear();
             return self.on_push(id, server, &value);
         }
-        if let Some(error) = value.error().filter(|error| Refusal::of(error) == Refusal::Full) {
+        if let Some(error) = value.error().filter(|_| refusal == Some(Refusal::Full)) {
             return self.break_off_for(id, server, error);
         }
         match connection.awaited.pop_front() {
             None => self.break_off(id, &Failure::unanswered("unexpected reply")),
             Some(Awaited::Nothing) => {}
             Some(Awaited::Greeting) => self.on_greeting(id, server, &value),
+            // The address may lead to another server by now.
+            Some(Awaited::Part | Awaited::Answer(..)) if is_retired => {}
             Some(Awaited::Part) => connection.answers.push(value),
             Some(Awaited::Answer(question, asked_at)) => {
                 let mut answers = std::mem::take(&mut connection.answers);
@@ -50,12 +55,7 @@ impl<D: Driver> Router<D> {
                 }
             }
             Some(Awaited::Shared(count)) => self.on_shared_reply(id, server, count, &value),
-            Some(Awaited::Wait(wait)) => {
-                let replies = std::mem::take(&mut connection.replies);
-                connection.waits -= 1;
-                self.ready.push(id);
-                self.on_wait(server, wait, replies, &value, is_retired);
-            }
+            Some(Awaited::Wait(wait)) => self.on_wait_reply(id, wait, &value),
         }
         if is_retired && self.connections.get(&id).is_some_and(|connection| !connection.is_owing()) {
             self.remove(id, &self.silence(server));
@@ -104,7 +104,7 @@ impl<D: Driver> Router<D> {
             // As when a token has expired: a new connection logs in with the next one.
             (Refusal::Login, _) => {
                 self.break_off_for(id, server, error);
-                let is_final = self.target.login.is_some();
+                let is_final = self.target.login.is_some() && !self.is_short_of_connections(server);
                 return self.fail([job], &Failure { is_final, ..failure });
             }
             _ => {
@@ -122,10 +122,17 @@ impl<D: Driver> Router<D> {
         self.incoming.push(job);
     }
 
-    /// Asks on the connection for questions, unless that question is already out.
+    /// Asks a question, unless it is already out.
     pub(super) fn ask(&mut self, server: ServerId, question: Question) {
-        let purpose = if question == Question::Identity { Purpose::Witness } else { Purpose::Questions };
-        let id = self.find_or_open(server, purpose, None);
+        let has_run_scripts = self.servers[server].info.is_some();
+        let purpose = match question {
+            Question::Identity => Purpose::Witness,
+            Question::ReplicaCount if has_run_scripts && !self.is_short_of_connections(server) => {
+                Purpose::Count
+            }
+            _ => Purpose::Main,
+        };
+        let id = self.find_or_open(server, purpose);
         let Some(connection) = self.connections.get_mut(&id).filter(|each| !each.is_asking(question)) else {
             return;
         };

@@ -2,19 +2,12 @@
 
 use std::time::Duration;
 
-use super::connection::{Awaited, Connection, Job, Origin, Purpose, State};
+use super::connection::{Awaited, Connection, Job, Origin, State};
 use super::driver::{ConnectionId, Driver};
 use super::state::{News, Router};
-use super::topology::ServerId;
 use super::upkeep::BUSY_INTERVAL;
-use crate::host::time::millis;
 use crate::{CallerId, Failure, Lane};
 
-/// A caller gets connections of its own once it has made this many requests, each within `BUSY_GAP` of the last.
-const BUSY_REQUESTS: u32 = 3;
-const BUSY_GAP: Duration = Duration::from_secs(1);
-/// How many callers may each have a connection to one server for one purpose.
-const MAX_CALLERS: usize = 8;
 /// A caller's requests wait for its flush only up to this many. With one write for all, client and server would
 /// take turns instead of overlapping.
 const EARLY_WRITE: usize = 24;
@@ -35,20 +28,14 @@ impl<D: Driver> Router<D> {
         let mut jobs = std::mem::take(&mut self.incoming);
         for mut job in jobs.drain(..) {
             job.request.unanswered_since = None;
-            // A caller that is asleep would not know that it has a reply to read, and one that has stalled could not.
-            let caller = job
-                .request
-                .caller
-                .filter(|_| job.request.lane == Lane::Caller && job.request.caller == running);
-            self.route(job, caller);
+            self.route(job, running);
         }
         if self.incoming.is_empty() {
             self.incoming = jobs;
         }
     }
 
-    /// `caller` is whose own connection the job may take.
-    fn route(&mut self, job: Box<Job>, caller: Option<CallerId>) {
+    fn route(&mut self, mut job: Box<Job>, running: Option<CallerId>) {
         // A write that has to count, or that is remembered, comes to no harm on a former primary.
         let is_guarded = job.request.ack.is_some() || !job.request.repeat_for.is_zero();
         let is_routable = self.refresh_topology() || is_guarded;
@@ -60,50 +47,13 @@ impl<D: Driver> Router<D> {
         if self.servers[server].info.is_none() {
             return self.servers[server].waiting.push(job);
         }
-        let lane = job.request.lane;
-        let waits = job.request.ack.is_some() && self.prepare_write(server, &job);
-        let purpose = if waits { Purpose::Waits(lane) } else { Purpose::Scripts(lane) };
-        let own = caller.and_then(|caller| self.own_connection(server, purpose, caller));
-        let id = own.unwrap_or_else(|| self.find_or_open(server, purpose, None));
+        job.waits = job.request.ack.is_some() && self.prepare_write(server, &job);
+        let id = self.connection_for(server, &job, running);
         let Some(connection) = self.connections.get_mut(&id) else { return };
-        connection.unanswered += 1;
-        connection.queue.push(job);
+        connection.push_job(job);
         if !self.ready.contains(&id) {
             self.ready.push(id);
         }
-    }
-
-    /// Whether there are more busy callers than may have a connection of their own.
-    fn has_many_callers(&self) -> bool {
-        self.callers.len() > MAX_CALLERS
-    }
-
-    /// A busy caller's own connection, once that is open.
-    fn own_connection(
-        &mut self,
-        server: ServerId,
-        purpose: Purpose,
-        caller: CallerId,
-    ) -> Option<ConnectionId> {
-        // With many callers, a few writes for all cost less than one for each.
-        let shared = self.servers.iter().flat_map(|server| &server.connections);
-        let mut shared = shared.filter(|each| each.0.is_for_callers() && each.1.is_none());
-        if self.has_many_callers() && shared.any(|each| self.is_in_use(each.2)) {
-            return None;
-        }
-        if let Some(id) = self.find(server, purpose, Some(caller)) {
-            return self.connections.get(&id).is_some_and(Connection::has_opened).then_some(id);
-        }
-        let usage = self.callers.entry(caller).or_default();
-        usage.streak =
-            if self.now - usage.last_request < BUSY_GAP { usage.streak.saturating_add(1) } else { 1 };
-        usage.last_request = self.now;
-        let others =
-            self.servers[server].connections.iter().filter(|each| each.0 == purpose && each.1.is_some());
-        if usage.streak >= BUSY_REQUESTS && usage.barred_until <= self.now && others.count() < MAX_CALLERS {
-            self.find_or_open(server, purpose, Some(caller));
-        }
-        None
     }
 
     /// Sends the jobs that need not wait. `lingering` is a caller that will flush soon, so that its requests may
@@ -130,9 +80,11 @@ impl<D: Driver> Router<D> {
 
     /// Whether many threads share a connection, so that the watchdog had better write for them all.
     fn is_crowded(&self, connection: &Connection) -> bool {
-        connection.purpose.is_for_callers()
+        connection.lane == Lane::Caller
             && connection.caller.is_none()
-            && (connection.is_owing() || self.has_many_callers())
+            && (connection.unanswered > connection.queue.len()
+                || connection.waits > 0
+                || self.has_many_callers())
     }
 
     /// Whether a caller has requests that wait for its [`flush_caller`](Self::flush_caller).
@@ -154,9 +106,10 @@ impl<D: Driver> Router<D> {
     }
 
     /// While a replica is in doubt each `WAIT` may take its whole time, and the one that is out may be the last needed.
+    /// Looks would never catch up with a stream of further writes.
     fn is_blocked(&self, connection: &Connection) -> bool {
-        connection.waits >= MAX_WAITS
-            || (connection.waits > 0 && self.servers[connection.server].replicas.is_in_doubt())
+        let replicas = &self.servers[connection.server].replicas;
+        connection.waits >= if replicas.is_in_doubt() || replicas.looking.is_on() { 1 } else { MAX_WAITS }
     }
 
     fn send_queue(&mut self, id: ConnectionId) {
@@ -165,7 +118,7 @@ impl<D: Driver> Router<D> {
             return;
         }
         let has_barrier = connection.queue.iter().any(|job| job.origin == Origin::Barrier);
-        let is_for_waits = matches!(connection.purpose, Purpose::Waits(_));
+        let waits = connection.queue.iter().any(|job| job.waits);
         let server = connection.server;
         let Some(connection) = self.connections.get_mut(&id) else { return };
         let mut jobs = std::mem::take(&mut connection.queue);
@@ -173,13 +126,13 @@ impl<D: Driver> Router<D> {
             .iter()
             .filter_map(|job| Some(job.request.ack?.timeout))
             .fold(self.config.replica_timeout, Duration::min);
-        let wait = is_for_waits.then(|| self.plan_wait(server, has_barrier)).flatten();
+        let wait = waits.then(|| self.plan_wait(server, has_barrier, timeout)).flatten();
         let groups = self.take_groups(server, &mut jobs);
 
         let Some(connection) = self.connections.get_mut(&id) else { return };
         let sent = |mut job: Box<Job>| {
             job.sent_at = self.now;
-            Awaited::Script { job, has_wait: wait.is_some() }
+            Awaited::Script { has_wait: job.waits && wait.is_some(), job }
         };
         for job in jobs.drain(..) {
             if job.follows_ask() {
@@ -204,10 +157,7 @@ impl<D: Driver> Router<D> {
         }
         connection.queue = jobs;
         if let Some(wait) = wait {
-            let (mut count, mut limit) = (itoa::Buffer::new(), itoa::Buffer::new());
-            self.driver.send(id, &["WAIT", count.format(wait.wanted), limit.format(millis(timeout))]);
-            connection.expect(Awaited::Wait(wait), self.now);
-            connection.waits += 1;
+            self.send_wait(id, wait);
         }
     }
 
@@ -226,7 +176,7 @@ impl<D: Driver> Router<D> {
     pub(super) fn longest_queue(&self) -> usize {
         let (now, silence) = (self.driver.now(), BUSY_INTERVAL.min(self.config.command_timeout));
         let queues = self.connections.values().filter(|connection| {
-            !connection.purpose.is_for_callers()
+            connection.lane == Lane::Watchdog
                 && (!connection.is_owing() || now - connection.heard_at < silence)
         });
         queues.map(|connection| connection.unanswered).max().unwrap_or(0) + self.incoming.len()

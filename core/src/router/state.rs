@@ -42,7 +42,7 @@ pub struct Router<D> {
     pub(super) gathering: Vec<ConnectionId>,
     /// Releases whose server has gone before a replica had them, each with the time until which it matters.
     pub(super) repeats: Vec<(Request, Instant)>,
-    pub(super) callers: FxHashMap<CallerId, Caller>,
+    pub(super) callers: FxHashMap<CallerId, Activity>,
     pub(super) channels: BTreeMap<String, Channel>,
     /// Some channel may not be subscribed on the server that owns it.
     pub(super) has_stray_channels: bool,
@@ -68,7 +68,7 @@ pub struct Router<D> {
 pub(super) struct Server {
     pub address: Address,
     pub role: Role,
-    /// Those that take new commands: one for each purpose and reader.
+    /// Those that take new commands, each with its purpose and the caller that reads it.
     pub connections: Vec<(Purpose, Option<CallerId>, ConnectionId)>,
     /// What it last said of itself on its current connections.
     pub info: Option<Info>,
@@ -89,11 +89,13 @@ pub(super) struct Server {
     pub peers: Vec<(Address, String)>,
     /// It is not dialled again before then.
     pub redial_at: Instant,
+    /// It has refused a connection, so until then the client makes do with those that it has.
+    pub short_until: Instant,
 }
 
 /// How busy a caller is, which decides whether it gets connections of its own.
 #[derive(Default)]
-pub(super) struct Caller {
+pub(super) struct Activity {
     /// Its requests in a row that each came soon after the last.
     pub streak: u32,
     pub last_request: Instant,
@@ -187,6 +189,7 @@ impl<D: Driver> Router<D> {
                 failed_at: None,
                 peers: Vec::new(),
                 redial_at: Instant::default(),
+                short_until: Instant::default(),
             });
             self.servers.len() - 1
         }))

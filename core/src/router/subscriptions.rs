@@ -40,7 +40,7 @@ impl<D: Driver> Router<D> {
     /// A channel whose listener is not open yet is placed when that opens.
     fn place(&mut self, name: &str, channel: &mut Channel) {
         let Some(server) = self.topology.owner_of(name) else { return };
-        let listener = self.find_or_open(server, Purpose::Listener, None);
+        let listener = self.find_or_open(server, Purpose::Listener);
         if channel.listener != Some(listener)
             && self.connections.get(&listener).is_some_and(Connection::has_opened)
         {

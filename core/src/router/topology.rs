@@ -63,6 +63,8 @@ impl Topology {
 #[derive(Clone)]
 pub(super) struct Info {
     pub asked_at: Instant,
+    /// How long it took to say so.
+    pub round_trip: Duration,
     /// Tells one server process from another. `None` where `INFO` is refused.
     pub run_id: Option<String>,
     /// The replicas that it lists as online, which include any that are frozen or still loading.

@@ -1,17 +1,18 @@
-//! What the router does as time passes: giving up on silent connections, pinging idle ones, and asking again.
+//! What the router does as time passes: giving up on silent connections, pinging or closing idle ones, and asking again.
 
 use std::time::Duration;
 
-use super::connection::{Awaited, Purpose, Question, State};
+use super::connection::{Awaited, Connection, Purpose, State};
 use super::discovery::PAUSE;
-use super::driver::{ConnectionId, Driver, Role};
+use super::driver::{ConnectionId, Driver};
 use super::state::{News, Router};
 use super::witness::Witness;
 use crate::Instant;
 
 /// How often the upkeep runs while anything is owed. A primary that is silent for this long may have been replaced.
 pub(super) const BUSY_INTERVAL: Duration = Duration::from_millis(250);
-/// A listener only ever reads, so even with pings off it would not notice that it had been cut off.
+/// Stands in for `keep_alive` while that is off, since a connection that is not needed still has to be closed, and a
+/// listener, which only ever reads, would not notice that it had been cut off.
 const LONGEST_QUIET: Duration = Duration::from_secs(15);
 /// With pings off, a caller's idle connection is closed after this long.
 const CALLER_LINGER: Duration = Duration::from_secs(1);
@@ -53,9 +54,9 @@ impl<D: Driver> Router<D> {
 
     fn tend(&mut self, id: ConnectionId, was_paused: bool) {
         self.dial_if_due(id);
-        let (now, patience, keep_alive) = (self.now, self.patience(), self.config.keep_alive);
+        let (now, patience) = (self.now, self.patience());
         let Some(connection) = self.connections.get_mut(&id) else { return };
-        let (server, purpose, is_own) = (connection.server, connection.purpose, connection.caller.is_some());
+        let server = connection.server;
         if connection.is_owing() {
             if was_paused {
                 connection.heard_at = connection.heard_at.max(now.before(patience / 2));
@@ -72,31 +73,43 @@ impl<D: Driver> Router<D> {
                     self.consult(server, Witness::Redial);
                 }
             }
+        } else if !connection.has_jobs() {
+            self.tend_idle(id);
+        }
+    }
+
+    /// Pings a connection that has been idle for long, if it is still needed, and otherwise closes it.
+    fn tend_idle(&mut self, id: ConnectionId) {
+        let Some(&Connection { server, purpose, caller, heard_at, .. }) = self.connections.get(&id) else {
             return;
-        }
-        let limit = match purpose {
-            _ if is_own => keep_alive.map_or(CALLER_LINGER, |interval| interval / 2),
-            Purpose::Listener if !self.channels.is_empty() => keep_alive.unwrap_or(LONGEST_QUIET) / 2,
-            _ => match keep_alive {
-                Some(interval) => interval / 2,
-                None => return,
-            },
         };
-        let left = connection.heard_at + limit - now;
-        if !left.is_zero() {
-            return self.look_within(left);
-        }
-        // Nobody may be reading a caller's connection, so a ping could not keep it.
-        if is_own {
-            return self.remove(id, &self.silence(server));
-        }
-        let state = &self.servers[server];
-        if purpose == Purpose::Questions && state.role == Role::Data && state.info.is_some() {
-            self.ask(server, Question::Info);
-        } else {
+        let (keep_alive, primaries) = (self.config.keep_alive, self.topology.primaries());
+        let quiet = keep_alive.unwrap_or(LONGEST_QUIET);
+        let was_only_asked_the_way = self.topology.is_cluster()
+            && !primaries.is_empty()
+            && !primaries.contains(&server)
+            && self.servers[server].connections.len() == 1;
+        let is_for_speed = caller.is_some() || purpose == Purpose::Scripts;
+        let (limit, is_needed) = match purpose {
+            _ if is_for_speed && self.is_short_of_connections(server) => (Duration::ZERO, false),
+            _ if caller.is_some() => (keep_alive.map_or(CALLER_LINGER, |interval| interval / 2), false),
+            Purpose::Listener if self.channels.values().any(|it| it.listener == Some(id)) => {
+                (quiet / 2, true)
+            }
+            Purpose::Main if !was_only_asked_the_way => (keep_alive.unwrap_or(Duration::MAX), true),
+            _ => (quiet, false),
+        };
+        if self.now < heard_at + limit {
+            self.timers.upkeep = self.timers.upkeep.min(heard_at + limit);
+        } else if let Some(connection) = self.connections.get_mut(&id).filter(|_| is_needed) {
             self.driver.send(id, &["PING"]);
-            connection.expect(Awaited::Nothing, now);
+            connection.expect(Awaited::Nothing, self.now);
+            self.look_within(limit.min(BUSY_INTERVAL));
+        } else {
+            self.remove(id, &self.silence(server));
+            if purpose == Purpose::Main {
+                self.servers[server].info = None;
+            }
         }
-        self.look_within(limit.min(BUSY_INTERVAL));
     }
 }

@@ -76,16 +76,31 @@ impl<D: Driver> Router<D> {
         if replicas.consulted_at.is_some_and(|at| replicas.doubted_at <= at && self.now - at < interval) {
             return;
         }
+        let was_in_vain = is_urgent && replicas.consulted_at.is_some_and(|at| self.now - at < refresh);
         replicas.consulted_at = Some(self.now);
         let voters = match (witness, &self.topology) {
             (Witness::Redial, _) => return self.ask(server, Question::Identity),
             (Witness::Sentinels, Topology::Sentinel(_, sentinels)) => sentinels.clone(),
-            (Witness::Primaries, topology) => topology.primaries().to_vec(),
+            (Witness::Primaries, topology) if was_in_vain => topology.primaries().to_vec(),
+            (Witness::Primaries, _) => self.missing_votes(server),
             _ => return,
         };
         for voter in voters {
             self.ask_opinion(voter);
         }
+        self.count_votes(server);
+    }
+
+    /// The fewest primaries that could confirm a server. They are the same for every shard, so that one's answer serves
+    /// for all, and those that have just given one are left out.
+    fn missing_votes(&self, server: ServerId) -> Vec<ServerId> {
+        let mut voters = self.topology.primaries().to_vec();
+        let majority = voters.len() / 2 + 1;
+        voters.retain(|voter| !self.is_unresponsive(*voter));
+        voters.truncate(majority);
+        let since = self.now.before(OPINION_REFRESH / 2).max(self.servers[server].replicas.doubted_at);
+        voters.retain(|voter| self.servers[*voter].opinion.as_ref().is_none_or(|it| it.asked_at < since));
+        voters
     }
 
     /// Counts the votes, and notes when the oldest that a majority needs was asked for.

@@ -67,11 +67,17 @@ impl<D: Driver> Router<D> {
         wanted > 0
     }
 
-    pub(super) fn plan_wait(&self, server: ServerId, has_barrier: bool) -> Option<ReplicaWait> {
+    pub(super) fn plan_wait(
+        &self,
+        server: ServerId,
+        has_barrier: bool,
+        timeout: Duration,
+    ) -> Option<ReplicaWait> {
         let (replicas, expected) = (&self.servers[server].replicas, self.expected_acks(server));
         let all = if has_barrier { replicas.listed.min(expected) } else { 0 };
         let wanted = self.wanted_acks(server).max(all);
-        (wanted > 0).then_some(ReplicaWait { wanted, expected, sequence: replicas.sequence })
+        let (sequence, looks) = (replicas.sequence, replicas.looking.looks());
+        (wanted > 0).then_some(ReplicaWait { wanted, expected, sequence, timeout, looks, sent_at: self.now })
     }
 
     /// Writes beside the key of another request and waits for the replicas, unless that was begun within `interval`.

@@ -113,10 +113,10 @@ fn a_false_notice_costs_a_renewal_and_one_that_crosses_it_another() {
     let mut rig = Rig::new();
     let hold = rig.lock(A);
     rig.sleep(1_000);
-    let before = rig.scripts_run;
+    let (owner, before) = ((hold.1.0 + 1).to_string(), rig.scripts_run);
     rig.links[A] = Link::Stalled;
     for _ in 0..3 {
-        rig.engine(A).on_message("watchlock:wake:c0-0-0-0-0", "1");
+        rig.engine(A).on_message("watchlock:wake:c0-0-0-0-0", &owner);
     }
     rig.links[A] = Link::Up;
     rig.sleep(0);

@@ -15,6 +15,7 @@ const HONOURED: &[&[&str]] = &[
     &["family"],
     &["host"],
     &["keyPrefix"],
+    &["lua_transaction_mode"],
     &["master_name"],
     &["password", "pass"],
     &["path"],

@@ -51,6 +51,7 @@ fn runs_with_the_router_reach_the_rare_outcomes() {
         "WAITs that came up short",
         "calls unavailable",
         "connections read by callers",
+        "dials refused",
         "holds lost",
         "promotions",
         "results replayed",

@@ -93,8 +93,9 @@ impl World<'_> {
         // primary that still takes writes.
         let is_unaware =
             self.plan.layout == Layout::Address && !self.clients[self.jobs[job].client].has_seen_replica;
-        let may_be_lost =
-            !self.plan.is_routine && (is_unaware || error.loss_reason() == Some(LossReason::Expired));
+        let may_be_lost = !self.plan.is_routine
+            && !self.plan.is_late_failover
+            && (is_unaware || error.loss_reason() == Some(LossReason::Expired));
         require_of!(self, self.jobs[job].name, may_be_lost, LiveHolderKeepsIt, "job {job}: {error}");
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::connections::Channel;
 use super::failover::RETRY;
 use super::hosts::{Host, PORT, spell};
 use super::node::{error, push, text};
-use super::plan::Layout;
+use super::plan::{Layout, Quirk};
 use super::{Event, World};
 use crate::plan::Draw;
 use crate::{Checked, MS, Time};
@@ -167,7 +167,8 @@ impl World<'_> {
             // Each pair pings every two seconds, and at a time of its own.
             let heard_at = self.now.saturating_sub(self.network.silence(host, primary, self.now));
             let age = (heard_at + (host + 2 * primary) as Time * 650 * MS) % (2000 * MS);
-            let pong = ((self.nodes[host].clock(heard_at) - age) / MS).to_string();
+            let is_told = self.plan.quirk != Some(Quirk::NoPongs);
+            let pong = if is_told { (self.nodes[host].clock(heard_at) - age) / MS } else { 0 }.to_string();
             let link =
                 if self.now < self.network.down[primary].until { "disconnected\n" } else { "connected\n" };
             lines.extend([spell(primary, true), " ", spell(primary, false), ":6379@16379", myself, flags]);

@@ -123,9 +123,11 @@ pub struct Connection {
     replies: Stream<Delivery>,
     /// The server has it open.
     pub is_accepted: bool,
+    pub has_run_script: bool,
     is_closed_by_client: bool,
     /// The `WAIT` that blocks it: for how many replicas, and until when.
     pub wait: Option<(usize, Time)>,
+    pub waits_since: Time,
     /// How far a replica has to have got to count for `WAIT`.
     pub offset: usize,
     pub is_asking: bool,
@@ -149,8 +151,10 @@ impl World<'_> {
             commands: Stream::new(),
             replies: Stream::new(),
             is_accepted: false,
+            has_run_script: false,
             is_closed_by_client: false,
             wait: None,
+            waits_since: 0,
             offset: 0,
             is_asking: false,
             channels: Vec::new(),
@@ -222,6 +226,16 @@ impl World<'_> {
         self.now < healed_at
     }
 
+    fn is_full_for(&self, index: usize) -> bool {
+        let Connection { client, host, .. } = self.connections[index];
+        let is_served = |other: usize| {
+            let other = &self.connections[other];
+            other.client == client && other.reader.is_none() && other.has_run_script
+        };
+        self.nodes.get(host).is_some_and(|node| self.now < node.full_until)
+            && self.connections_to(host).into_iter().any(is_served)
+    }
+
     pub(super) fn serve(&mut self, index: usize) -> Checked {
         let (host, event) = (self.connections[index].host, Event::Serve(index));
         while self.end_wait_if_due(index) {
@@ -243,6 +257,15 @@ impl World<'_> {
             match command {
                 Command::Open if self.now < self.network.down[host].until => {
                     self.deliver(index, Delivery::Closed("connection refused"));
+                }
+                Command::Open if self.is_full_for(index) => {
+                    self.tally.count("router: dials refused");
+                    self.deliver(index, Delivery::Connected);
+                    // The reset may overtake the error.
+                    if self.random.bool() {
+                        self.reply(index, Value::Error("ERR max number of clients reached".into()));
+                    }
+                    self.deliver(index, Delivery::Closed("connection reset"));
                 }
                 Command::Open => {
                     self.connections[index].is_accepted = true;
@@ -268,7 +291,9 @@ impl World<'_> {
             }
             let Some((_, delivery)) = self.connections[index].replies.items.pop_front() else { break };
             if let Delivery::Value(Value::Text(text)) = &delivery {
-                self.clients[client].has_seen_replica |= text.starts_with("role:master\r\nslave");
+                self.clients[client].has_seen_replica |= text
+                    .strip_prefix("role:master\r\nconnected_slaves:")
+                    .is_some_and(|count| !count.starts_with('0'));
             }
             self.act(client, reader, |engine| match delivery {
                 Delivery::Connected => engine.transport().on_connected(id),

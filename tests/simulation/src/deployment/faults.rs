@@ -18,6 +18,8 @@ pub enum Fault {
     SentinelDies,
     /// The servers close every connection of one client.
     ConnectionsDrop,
+    /// A primary gives no further connection to a client that has one, as at `maxclients`.
+    DialsAreRefused,
     /// A busy caller's thread stops just after it has asked for a free lock.
     CallerStalls,
     /// It comes back with all its data.
@@ -35,7 +37,7 @@ pub enum Fault {
 
 impl Fault {
     /// The ones that matter most are here more than once.
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 21] = [
         Self::Switchover,
         Self::Switchover,
         Self::Switchover,
@@ -47,6 +49,7 @@ impl Fault {
         Self::ReplicaIsCutOff,
         Self::SentinelDies,
         Self::ConnectionsDrop,
+        Self::DialsAreRefused,
         Self::CallerStalls,
         Self::PrimaryDies,
         Self::PrimaryFreezes,
@@ -95,6 +98,7 @@ impl World<'_> {
             Fault::ReplicaIsCutOff => self.network.cut(primary, replica, now, until),
             Fault::SentinelDies => self.crash(sentinel, length),
             Fault::ConnectionsDrop => self.drop_connections(client),
+            Fault::DialsAreRefused => self.nodes[primary].full_until = until,
             Fault::ReplicaLoads | Fault::CallerStalls => {}
             Fault::PrimaryDies => self.crash(primary, length),
             Fault::PrimaryFreezes => self.network.frozen[primary].extend(now, until),

@@ -109,8 +109,9 @@ impl World<'_> {
             }
         }
         // One works right through it.
-        if self.random.percent(30) {
-            let (name, lead) = (self.add_name(), self.random.u64(..2 * SECOND));
+        if self.random.percent(30) || self.plan.is_late_failover || fault == Fault::DialsAreRefused {
+            let longest_lead = if self.plan.is_late_failover { 11 * SECOND } else { 2 * SECOND };
+            let (name, lead) = (self.add_name(), self.random.u64(..longest_lead));
             self.add_job(name, lead + length + SECOND / 2, Some(at - lead));
         }
         // One comes when the fault has set in or has just ended, perhaps on a client that has been idle.

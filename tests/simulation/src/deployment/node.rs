@@ -9,7 +9,7 @@ use super::World;
 use super::cluster::View;
 use super::connections::{Channel, Command};
 use super::hosts::{Host, PORT, spell};
-use super::plan::{Layout, Plan};
+use super::plan::{Layout, Plan, Quirk};
 use crate::{Checked, MS, Time};
 
 /// The servers' clocks at the start of a run.
@@ -40,6 +40,8 @@ pub struct Node {
     skew: Time,
     /// Scripts wait until then, as in a failover that the primary takes part in.
     pub paused_until: Time,
+    /// Until then it refuses a further connection to a client that it serves.
+    pub full_until: Time,
     /// What it knows of a Cluster.
     pub view: View,
 
@@ -67,6 +69,7 @@ impl Node {
             restarts: 0,
             skew: random.u64(..10 * MS),
             paused_until: 0,
+            full_until: 0,
             view: View::default(),
             follows: (host != shard).then_some(shard),
             attached_at: 0,
@@ -169,11 +172,16 @@ impl World<'_> {
         if self.nodes[host].follows.is_some() {
             return "role:slave\r\n".into();
         }
-        let mut lines = String::from("role:master\r\n");
-        for (number, replica) in self.listed_replicas(host).enumerate() {
-            lines += &format!("slave{number}:ip={},port={PORT},state=online\r\n", spell(replica, false));
-        }
-        lines
+        let count = self.listed_replicas(host).count();
+        let line = |(number, replica)| {
+            format!("slave{number}:ip={},port={PORT},state=online\r\n", spell(replica, false))
+        };
+        let lines = match self.plan.quirk {
+            Some(Quirk::NoReplicaLines) => String::new(),
+            Some(Quirk::NamelessReplica) => "slave0:ip=0.0.0.0,port=0,state=online\r\n".into(),
+            _ => self.listed_replicas(host).enumerate().map(line).collect(),
+        };
+        format!("role:master\r\nconnected_slaves:{count}\r\n{lines}")
     }
 
     fn subscribe(&mut self, index: usize, channel: Channel) -> Value {
@@ -197,6 +205,7 @@ impl World<'_> {
         is_asking: bool,
     ) -> Checked<Value> {
         let (client, host) = (self.connections[index].client, self.connections[index].host);
+        self.connections[index].has_run_script = true;
         let result = match self.admit_to_cluster(host, request, is_asking)? {
             Some(refusal) => Err(refusal),
             None => self.eval(index, request, with_source),

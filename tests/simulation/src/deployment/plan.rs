@@ -16,6 +16,19 @@ pub enum Layout {
     Cluster,
 }
 
+/// How a managed service differs from Redis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quirk {
+    /// `CLUSTER NODES` gives 0 for every pong.
+    NoPongs,
+    /// `INFO` gives the number of replicas, and no line for each.
+    NoReplicaLines,
+    /// `INFO` lists one replica with no address, however many there are.
+    NamelessReplica,
+    /// `WAIT` looks once, and then every 100 ms.
+    SlowWait,
+}
+
 /// A fault, around which the jobs gather.
 #[derive(Clone, Copy, Debug)]
 pub struct Episode {
@@ -47,6 +60,9 @@ pub struct Plan {
     /// Whether the Sentinels announce host names.
     pub uses_names: bool,
     pub has_stalls: bool,
+    pub quirk: Option<Quirk>,
+    /// The only fault is a frozen primary whose address moves late, but within every lease: no hold may be lost.
+    pub is_late_failover: bool,
     pub episodes: Vec<Episode>,
     /// When the last fault has ended and been repaired.
     pub calm_at: Time,
@@ -69,7 +85,8 @@ impl Plan {
                 _ => length + SECOND + random.u64(..4 * SECOND),
             };
         }
-        Self {
+        let quirks = [Quirk::NoPongs, Quirk::NoReplicaLines, Quirk::NamelessReplica, Quirk::SlowWait];
+        let plan = Self {
             layout,
             replicas: if layout == Layout::Sentinel && random.percent(25) { 2 } else { 1 },
             clients: random.pick(&[2, 2, 3]),
@@ -82,8 +99,28 @@ impl Plan {
             has_other_spelling: random.bool(),
             uses_names: random.percent(30),
             has_stalls: random.percent(15),
+            quirk: random.percent(25).then(|| random.pick(&quirks)),
+            is_late_failover: false,
             episodes,
             calm_at,
+        };
+        if layout == Layout::Address && !is_routine && random.percent(10) {
+            plan.with_late_failover(random)
+        } else {
+            plan
+        }
+    }
+
+    /// With the default timeout, the address moves up to 18 s after the primary has frozen.
+    fn with_late_failover(self, random: &mut Rng) -> Self {
+        let episode = Episode { fault: Fault::PrimaryFreezes, at: 12 * SECOND, length: 30 * SECOND };
+        Self {
+            timeout: 30 * SECOND,
+            down_after: random.u64(13 * SECOND..15_500 * MS),
+            is_late_failover: true,
+            episodes: vec![episode],
+            calm_at: episode.at + episode.length + LONGEST_DEMOTION + 5 * SECOND,
+            ..self
         }
     }
 

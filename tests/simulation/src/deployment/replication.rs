@@ -4,8 +4,9 @@ use watchlock_core::router::Value;
 
 use super::hosts::Host;
 use super::node::error;
+use super::plan::Quirk;
 use super::{Event, World};
-use crate::Time;
+use crate::{MS, Time};
 
 impl World<'_> {
     /// The other nodes of a node's shard.
@@ -89,6 +90,7 @@ impl World<'_> {
 
     pub(super) fn begin_wait(&mut self, index: usize, replicas: usize, timeout: Time) {
         self.connections[index].wait = Some((replicas, self.now + timeout));
+        self.connections[index].waits_since = self.now;
         if !self.end_wait_if_due(index) {
             self.after(timeout, Event::Serve(index));
         }
@@ -102,6 +104,11 @@ impl World<'_> {
         let count =
             self.listed_replicas(host).filter(|each| self.nodes[*each].acknowledged >= offset).count();
         if count < wanted && self.now < deadline {
+            return false;
+        }
+        let until_look = (100 * MS - (self.now - connection.waits_since) % (100 * MS)) % (100 * MS);
+        if self.plan.quirk == Some(Quirk::SlowWait) && until_look > 0 && self.now < deadline {
+            self.after(until_look, Event::Serve(index));
             return false;
         }
         if self.now < self.network.frozen[host].until {

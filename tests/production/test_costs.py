@@ -1,0 +1,66 @@
+"""How many connections a client keeps, and what it sends while it is idle."""
+
+import time
+
+import pytest
+
+from harness import Proxy, RedisServer, eventually, reply, throughout
+
+from .support import queue_up, unique
+
+# Connections that are no longer needed are closed after this long.
+KEEP_ALIVE = 0.5
+
+
+def counter(topology, clients):
+    """Gives a function that tells the connections for each client, over all the servers."""
+    servers = getattr(topology, "servers", [topology])
+    for server in servers:
+        server.admin.execute_command("ACL", "SETUSER", "app", "on", ">p", "~*", "&*", "+@all")
+
+    def count():
+        listed = [each for server in servers for each in server.admin.client_list()]
+        return sum(each["user"] == "app" for each in listed) / clients
+
+    return count
+
+
+@pytest.mark.parametrize(
+    ("kind", "idle", "holding", "busy"),
+    [("server", 1, 2, 3), ("pair", 1, 3, 5), ("cluster", 3, 5, 12)],
+)
+def test_connections(request, connect, bindings, journal, kind, idle, holding, busy):
+    topology = request.getfixturevalue(kind)
+    count = counter(topology, len(bindings))
+    clients = connect(topology.url.replace("//", "//app:p@"), keep_alive=KEEP_ALIVE)
+    holds = [client.lock(unique()).acquire() for client in clients]
+    eventually(lambda: count() <= holding, what="a holder's connections")
+    throughout(1.5, lambda: count() <= holding)
+
+    waiters = [
+        queue_up(client.lock(hold.name)) for client, hold in zip(clients, holds, strict=True)
+    ]
+    churns = [client.lock(unique()).start_churn(journal, pause=0.005) for client in clients]
+    eventually(lambda: count() > holding or kind == "cluster", what="the callers' own connections")
+    # A spare one comes and goes, whenever a caller and the watchdog happen to ask at once.
+    eventually(lambda: count() <= busy, what="a busy client's connections")
+    for churn, hold, waiter in zip(churns, holds, waiters, strict=True):
+        churn.cancel()
+        hold.release()
+        waiter.result().release()
+    eventually(lambda: count() <= idle, 20, what="an idle client's connections")
+
+
+@pytest.mark.parametrize("info", ["whole", "without replication"])
+def test_an_idle_client_only_pings_once_in_each_interval(connect, started, info):
+    proxy = started(Proxy(started(RedisServer()).port))
+    if info != "whole":
+        proxy.edit(reply("INFO"), lambda text: "" if "role:" in text else text)
+    clients = connect(proxy, keep_alive=KEEP_ALIVE)
+    for client in clients:
+        client.ping()
+    before, since = len(proxy.commands), time.monotonic()
+    eventually(lambda: len(proxy.commands) - before >= 3 * len(clients))
+    sent = proxy.commands[before:]
+    assert {command.name for command in sent} == {"PING"}
+    assert len(sent) <= len(clients) * (1 + (time.monotonic() - since) / KEEP_ALIVE)
