@@ -10,6 +10,7 @@ mod host;
 pub mod idempotency;
 mod inspection;
 mod options;
+mod primitives;
 mod protocol;
 pub mod router;
 pub mod sql;
@@ -27,11 +28,12 @@ pub use host::transport::{Failure, Reply, Transport};
 pub use inspection::status::{HolderStatus, Listing, LockKind, OnceState, OnceStatus, Status, Waiter};
 pub use options::suggestion::{advice, nearest};
 pub use options::{
-    ClientConfig, ClientOptions, DEFAULT_GRACE, Kind, LockOptions, LockSpec, MAX_RESULT_BYTES, OnCrash,
-    OnceOptions, OptionValue, Spelling, distinct_names, duration_from_millis,
+    ClientConfig, ClientOptions, DEFAULT_GRACE, LockOptions, LockSpec, OptionValue, Spelling, distinct_names,
+    duration_from_millis,
 };
+pub use primitives::election::{Leader, Seen};
+pub use primitives::{Kind, MAX_RESULT_BYTES, OnCrash, OnceOptions};
 pub use protocol::holder::Holder;
 pub use protocol::keys::slot_of;
-pub use protocol::leader::{Leader, Seen};
 pub use protocol::request::{Ack, CallerId, Lane, Request, RequestId};
 pub use protocol::script::Script;

@@ -5,58 +5,56 @@
 
 use super::reentry::Reentry;
 use super::state::Engine;
+use super::state::broken::{Checked, Known};
 use super::state::hold::Step;
-use super::state::ids::known;
+use super::state::ids::OwnerId;
 use super::state::name::Name;
-use super::state::timers::Timer;
 use crate::options::Entry;
 use crate::{Id, Transport};
 
-/// How many names are asked for early at a time. Replies that have come are read recursively.
+/// How many names are asked for early at a time, and so how many one refusal may have to undo.
 const MAX_EARLY: usize = 63;
 
 impl<T: Transport> Engine<T> {
     /// Follows the first request for the name at `index`.
-    pub(super) fn ask_early(&mut self, id: Id, index: usize) {
-        let spec = known!(self.holds.get(&id)).spec.clone();
-        // Those who race for a ticket have to be told apart by its first name, or each could get a part of it.
+    pub(super) fn ask_early(&mut self, id: Id, index: usize) -> Checked {
+        let spec = self.hold(id)?.spec().clone();
+        // Those who race for a ticket have to be told apart by its first name, or each could get a part of it. And a
+        // named owner's hold cannot be undone once another process has joined it.
         if spec.entry != Entry::Queue {
-            return;
+            return Ok(());
         }
         for index in (index + 1..spec.targets.len()).take(MAX_EARLY) {
-            let hold = known!(self.holds.get(&id));
-            let (acquisition, name) = (known!(hold.acquisition()), Name { spec: spec.clone(), index });
-            if acquisition.has_waited
-                || !matches!(self.reentry(hold, acquisition, name.target()), Reentry::No { .. })
+            let (hold, name) = (self.hold(id)?, Name { spec: spec.clone(), index });
+            let acquisition = hold.acquisition().known()?;
+            if acquisition.early().is_none()
+                || !matches!(self.reentry(hold, name.target())?, Reentry::No { .. })
             {
-                return;
+                break;
             }
-            let owner = self.add_attempt(id, name, acquisition.wait, None);
-            self.send_attempt(owner);
-            known!(self.attempts.get_mut(&owner)).is_early = true;
-            known!(self.acquisition_mut(id)).early.push_back(owner);
+            let owner = self.add_attempt(id, name, acquisition.wait(), None);
+            self.send_attempt(owner)?;
+            self.attempts.get_mut(&owner).known()?.mark_early();
+            self.acquisition_mut(id).and_then(|it| it.early_mut()).known()?.push_back(owner);
         }
+        Ok(())
     }
 
-    /// Goes on with the attempt for the next name, if that was begun early.
-    pub(super) fn resume_early(&mut self, id: Id) -> bool {
-        let Some(owner) = known!(self.acquisition_mut(id)).early.pop_front() else { return false };
-        self.set_step(id, Step::Attempting(owner));
-        let attempt = known!(self.attempts.get_mut(&owner));
-        attempt.is_early = false;
-        match attempt.early_reply.take() {
+    /// The attempt for the next name, if that was begun early.
+    pub(super) fn next_early(&mut self, id: Id) -> Checked<Option<OwnerId>> {
+        Ok(self.acquisition_mut(id).known()?.early_mut().and_then(|early| early.pop_front()))
+    }
+
+    pub(super) fn resume_early(&mut self, id: Id, owner: OwnerId) -> Checked {
+        self.set_step(id, Step::Attempting(owner))?;
+        match self.attempts.get_mut(&owner).known()?.end_early() {
             Some(reply) => self.on_attempt_reply(owner, &reply.0, &reply.1),
-            None => self.timers.set(Timer::Attempt(owner), attempt.alarm(&self.config)),
+            None => self.set_attempt_timer(owner),
         }
-        true
     }
 
-    pub(super) fn undo_early(&mut self, id: Id) {
-        let Some(acquisition) = self.acquisition_mut(id) else { return };
-        acquisition.has_waited = true;
-        for owner in std::mem::take(&mut acquisition.early) {
-            known!(self.attempts.get_mut(&owner)).discard_early_reply();
-            self.undo_attempt(owner);
-        }
+    pub(super) fn undo_early(&mut self, id: Id) -> Checked {
+        let early = self.acquisition_mut(id).map(|acquisition| acquisition.slow_down());
+        early.into_iter().flatten().try_for_each(|owner| self.undo_attempt(owner))
     }
 }

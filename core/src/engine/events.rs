@@ -12,8 +12,8 @@ impl<T: Transport> Engine<T> {
 
     /// With the token of the hold's name at `index`, whose grant has to be there still.
     pub(super) fn details_of(&self, hold: &Hold<T::Mailbox>, index: usize) -> Details {
-        let grant = hold.grants.get(index).and_then(|owner| self.grants.get(owner));
-        self.details(Some(&hold.spec), grant.map(|grant| grant.token))
+        let grant = hold.grants().get(index).and_then(|owner| self.grants.get(owner));
+        self.details(Some(hold.spec()), grant.map(|grant| grant.won().token))
     }
 
     /// Comes before the hold is discarded. One that has begun is no longer a wait, and is passed over.
@@ -22,10 +22,10 @@ impl<T: Transport> Engine<T> {
             && let Some(hold) = self.holds.get(&id).filter(|hold| hold.step().is_some())
         {
             self.transport.report(Event::GaveUp {
-                name: hold.spec.name().into(),
-                waited: self.now - hold.since,
+                name: hold.spec().name().into(),
+                waited: self.now - hold.since(),
                 reason: reason_for_giving_up(error),
-                details: self.details(Some(&hold.spec), None),
+                details: self.details(Some(hold.spec()), None),
             });
         }
     }

@@ -3,41 +3,28 @@
 use std::sync::Arc;
 
 use super::state::Engine;
-use super::state::ids::known;
 use super::state::name::Name;
 use super::state::operation::OperationKind;
-use crate::inspection::note::Subject;
 use crate::inspection::{Inspection, Round};
 use crate::options::check_name;
-use crate::{Error, Id, Kind, LockOptions, LockSpec, OnceOptions, Outcome, Transport};
+use crate::{Error, Id, LockSpec, Outcome, Transport};
 
 impl<T: Transport> Engine<T> {
-    pub(super) fn ask_status(&mut self, call: Id, spec: Arc<LockSpec>, mailbox: T::Mailbox) {
+    pub(super) fn ask_status(&mut self, call: Id, spec: Arc<LockSpec>) {
         let name = Name { spec, index: 0 };
-        self.begin_inspection(call, Inspection::of_one(name.subject()), OperationKind::status(name), mailbox);
+        self.begin_round(call, Inspection::of_one(name.subject()), vec![OperationKind::status(name)]);
     }
 
-    pub(super) fn list(&mut self, call: Id, pattern: String, mailbox: T::Mailbox) {
-        if let Err(error) = check_name("pattern", &pattern) {
-            return self.finish(&mailbox, call, Err(error));
+    pub(super) fn list(&mut self, call: Id, pattern: String) {
+        match check_name("pattern", &pattern) {
+            Ok(()) => self.begin_round(call, Inspection::matching(pattern), vec![OperationKind::Ping]),
+            Err(error) => self.calls.set_result(call, Err(error)),
         }
-        self.begin_inspection(call, Inspection::matching(pattern), OperationKind::Ping, mailbox);
     }
 
-    fn begin_inspection(
-        &mut self,
-        call: Id,
-        inspection: Inspection,
-        first: OperationKind,
-        mailbox: T::Mailbox,
-    ) {
-        self.calls.open(call, mailbox, Ok(Outcome::Done));
+    fn begin_round(&mut self, call: Id, mut inspection: Inspection, operations: Vec<OperationKind>) {
+        inspection.pending += operations.len();
         self.inspections.insert(call, inspection);
-        self.begin_round(call, vec![first]);
-    }
-
-    fn begin_round(&mut self, call: Id, operations: Vec<OperationKind>) {
-        known!(self.inspections.get_mut(&call)).pending = operations.len();
         for operation in operations {
             self.begin_operation(operation, Some(call));
         }
@@ -66,26 +53,17 @@ impl<T: Transport> Engine<T> {
             operations = match inspection.next_round(&self.config.prefix, || self.transport.primary_slots()) {
                 Round::End(result) => return result,
                 _ if self.lifecycle.is_past_grace() => return Err(Error::closed()),
-                Round::Read(subjects) => subjects.iter().filter_map(|it| self.status_of(it)).collect(),
+                Round::Read(subjects) => {
+                    let specs = subjects.iter().filter_map(|subject| subject.spec(&self.config));
+                    specs.map(|spec| OperationKind::status(Name { spec, index: 0 })).collect()
+                }
                 Round::Scan(scans) => scans
                     .into_iter()
                     .map(|it| OperationKind::Scan { scan: Box::new(it), page: None })
                     .collect(),
             };
         }
-        self.inspections.insert(call, inspection);
-        if !operations.is_empty() {
-            self.begin_round(call, operations);
-        }
+        self.begin_round(call, inspection, operations);
         Ok(Outcome::Done)
-    }
-
-    /// `None` for a key that could not be a name.
-    fn status_of(&self, Subject { is_once, name }: &Subject) -> Option<OperationKind> {
-        let spec = match is_once {
-            true => LockSpec::once(&self.config, name, &OnceOptions::default()),
-            false => LockSpec::new(&self.config, Kind::Lock, &[name], &LockOptions::default()),
-        };
-        Some(OperationKind::status(Name { spec: spec.ok()?, index: 0 }))
     }
 }

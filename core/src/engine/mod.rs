@@ -1,4 +1,4 @@
-//! The lock logic of one client.
+//! The lock logic of one client. It serves every [primitive](crate::primitives) by its description, and names none.
 //!
 //! - A *hold* is what a caller has. It rests on one grant for each of its names; nested holds share their grants.
 //! - A *grant* is what Redis has: one name, under one owner id, until a deadline that renewals move on.
@@ -6,7 +6,7 @@
 //! - An *operation* is any other request that is sent until it is answered, such as a release.
 //!
 //! `state/` has a file for the data and the transitions of each. The files here connect them, a topic each, and this
-//! one has the entry points. Each of those reads the clock, does its work and ends with `settle`.
+//! one has the entry points. Each of those reads the clock, and runs a transition through the work queue.
 
 mod acquire;
 mod attempt;
@@ -14,27 +14,31 @@ mod busy;
 mod close;
 mod detach;
 mod early;
-mod election;
 mod events;
 mod hold;
 mod inspect;
 mod invariants;
 mod long_waits;
 mod operation;
+mod question;
 mod reentry;
+mod release;
 mod removal;
 mod renewal;
+mod repair;
 mod state;
+mod work;
 
 use std::time::Duration;
 
 use self::state::attempt::Ask;
-use self::state::grant::LISTEN_AFTER;
+use self::state::broken::Checked;
 use self::state::hand_off::WakeUp;
-use self::state::hold::Hold;
+use self::state::hold::Origin;
 use self::state::in_flight::Sender;
 use self::state::timers::Timer;
 pub use self::state::{Engine, Identity};
+use crate::primitives::election::who_leads;
 use crate::{
     ClientConfig, Command, Error, Event, Failure, ForceOptions, Id, LossReason, Notice, Outcome, Reply,
     RequestId, SettleOptions, Stats, Transport,
@@ -73,33 +77,40 @@ impl<T: Transport> Engine<T> {
 
     /// Begins a call. Its end goes to `mailbox`, perhaps before this returns.
     pub fn start(&mut self, command: Command<T::Mailbox>, mailbox: T::Mailbox) -> Id {
-        self.read_clock();
         let id = self.ids.call();
+        self.enter(|engine| {
+            engine.calls.open(id, mailbox);
+            engine.begin_call(id, command).map(|()| engine.finish_call_if_done(id))
+        });
+        id
+    }
+
+    fn begin_call(&mut self, id: Id, command: Command<T::Mailbox>) -> Checked {
         match command {
-            Command::Release(hold, ending) => self.release(id, hold, ending, mailbox),
-            Command::Close(grace) => self.close(grace, id, mailbox),
-            Command::Exit => {
-                self.close(Duration::ZERO, id, mailbox);
-                self.free_bare_holds();
-            }
-            Command::Acquire(spec, context) => self.acquire(id, Hold::new(spec, context, mailbox, self.now)),
-            Command::Reenter(hold, context) => self.reenter(id, hold, context, mailbox),
-            Command::Detach(hold, keep) => self.detach(id, hold, keep, mailbox),
-            Command::Extend(hold, duration) => self.extend(id, hold, duration, mailbox),
-            _ if self.lifecycle.is_past_grace() => self.finish(&mailbox, id, Err(Error::closed())),
-            Command::Status(spec) => self.ask_status(id, spec, mailbox),
-            Command::List(pattern) => self.list(id, pattern, mailbox),
-            Command::ForceRelease(spec, options) => self.force_release(id, spec, &options, None, mailbox),
+            Command::Acquire(spec, context) => self.acquire(id, spec, Origin::Acquire, context)?,
+            Command::Reenter(hold, context) => self.reenter(id, hold, context)?,
+            Command::Release(hold, ending) => self.release(id, hold, ending)?,
+            Command::Detach(hold, keep) => self.detach(id, hold, keep)?,
+            Command::Extend(hold, duration) => self.extend(id, hold, duration)?,
+            Command::Close(grace) => self.close(grace, id)?,
+            Command::Exit => self.close(Duration::ZERO, id).and_then(|()| self.free_bare_holds())?,
+            _ if self.lifecycle.is_past_grace() => self.calls.set_result(id, Err(Error::closed())),
+            Command::Status(spec) => self.ask_status(id, spec),
+            Command::List(pattern) => self.list(id, pattern),
+            Command::ForceRelease(spec, options) => self.force_release(id, &spec, &options, None),
             Command::Settle(spec, result, SettleOptions { token, force }) => {
                 // Either flag lets the script take what it otherwise leaves alone.
-                let options = ForceOptions { token, foreign: force, holder_id: None };
-                self.force_release(id, spec, &options, result, mailbox);
+                self.force_release(
+                    id,
+                    &spec,
+                    &ForceOptions { token, foreign: force, holder_id: None },
+                    result,
+                );
             }
-            Command::Leader(spec, seen) => self.ask_leader(id, spec, seen, mailbox),
-            Command::Ping => self.ping(id, mailbox),
+            Command::Leader(spec, seen) => self.ask(id, spec, who_leads(seen)),
+            Command::Ping => self.ping(id),
         }
-        self.settle();
-        id
+        Ok(())
     }
 
     /// Lets a notice through, at the moment when the host is about to act on it.
@@ -114,30 +125,32 @@ impl<T: Transport> Engine<T> {
         let Notice::Finished(id, Ok(Outcome::Held(_))) = notice else {
             return Some(notice);
         };
-        self.read_clock();
-        self.advance_close();
-        let accepted = match self.begin_hold(id) {
+        let mut begun = Ok(false);
+        self.enter(|engine| {
+            engine.advance_close()?;
+            engine.begin_hold(id).map(|result| begun = result)
+        });
+        match begun {
             Ok(is_held) => is_held.then_some(notice),
             Err(error) => Some(Notice::Finished(id, Err(error))),
-        };
-        self.settle();
-        accepted
+        }
     }
 
     /// Cancels a call whose caller has gone. An acquire leaves nothing behind, even if it had already succeeded;
     /// a release goes on in the background. Ignore any notice that still comes for it.
     pub fn cancel(&mut self, call: Id) {
-        self.read_clock();
-        if self.holds.contains_key(&call) {
-            self.report_giving_up(call, None);
-            self.discard(call);
-        }
-        self.calls.cancel(call);
-        self.inspections.remove(&call);
-        if let Some(detach) = self.tickets.remove(&call) {
-            self.undo_detach(detach);
-        }
-        self.settle();
+        self.enter(|engine| {
+            engine.calls.remove(call);
+            engine.inspections.remove(&call);
+            if let Some(detach) = engine.tickets.remove(&call) {
+                engine.undo_detach(detach);
+            }
+            if engine.holds.contains_key(&call) {
+                engine.report_giving_up(call, None);
+                engine.discard(call)?;
+            }
+            Ok(())
+        });
     }
 
     /// What a hold was acquired with. Fails with `LockLost` once it has been released.
@@ -147,15 +160,22 @@ impl<T: Transport> Engine<T> {
 
     /// Whether a hold is held, going by the clock at this moment. Fails with `LockLost` if not.
     pub fn check(&mut self, hold: Id) -> Result<(), Error> {
-        self.read_clock();
-        // After a pause, the grace may have run out before its timer has fired.
-        self.advance_close();
-        let result = self.verify(hold);
-        self.settle();
+        let mut result = None;
+        self.enter(|engine| {
+            // After a pause, the grace may have run out before its timer has fired.
+            engine.advance_close()?;
+            engine.verify(hold).map(|verified| result = Some(verified))
+        });
         match self.holds.get(&hold).filter(|hold| hold.is_resigning()) {
-            Some(hold) => Err(Error::lost(hold.spec.name(), LossReason::Closed)),
-            None => result,
+            Some(hold) => Err(Error::lost(hold.spec().name(), LossReason::Closed)),
+            None => result.unwrap_or_else(|| Err(Error::released())),
         }
+    }
+
+    /// Says that the host's object for a hold was collected unreleased. The lock stays held, since the work that it
+    /// guards may still be running, and a warning is reported unless its lease was meant to end it.
+    pub fn mark_leaked(&mut self, hold: Id) {
+        self.enter(|engine| engine.leak(hold));
     }
 }
 
@@ -169,90 +189,88 @@ impl<T: Transport> Engine<T> {
 
     /// Takes the result of a request.
     pub fn on_reply(&mut self, request: RequestId, result: Result<Reply, Failure>) {
-        self.read_clock();
-        match self.in_flight.take(request) {
-            Some((Sender::Attempt(owner), sent)) => self.on_attempt_reply(owner, &sent, &result),
-            Some((Sender::Renewals, sent)) => self.on_renewals_reply(&sent, &result),
-            Some((Sender::Check(owner), _)) => self.on_check_reply(owner, &result),
-            Some((Sender::Operation(id), sent)) => self.on_operation_reply(id, &sent, result),
+        self.enter(|engine| match engine.in_flight.take(request) {
+            Some((Sender::Attempt(owner), sent)) => engine.on_attempt_reply(owner, &sent, &result),
+            Some((Sender::Renewals, sent)) => engine.on_renewals_reply(&sent, &result),
+            Some((Sender::Check(owner), _)) => engine.on_check_reply(owner, &result),
+            Some((Sender::Operation(id), sent)) => engine.on_operation_reply(id, &sent, result),
             // A transport may repeat a reply.
-            None => {}
-        }
-        self.settle();
+            None => Ok(()),
+        });
     }
 
     /// Does all that is due. Calling it early is harmless.
     pub fn on_timer(&mut self) {
-        self.read_clock();
+        self.now = self.transport.now();
         self.timers.note_alarm_rang();
         for _ in 0..MAX_TIMERS_AT_ONCE {
             let Some((timer, was_paused)) = self.timers.pop_due(self.now) else { break };
-            match timer {
-                Timer::Attempt(owner) => self.go_on_asking(owner, was_paused),
-                Timer::Grant(owner) => self.drive_grant(owner),
-                Timer::Renewals(request) => self.on_renewals_late(request),
-                Timer::Operation(id) => self.drive_operation(id, was_paused),
-                Timer::Turn(id) => self.drive_turn(id),
-                Timer::LongWaits => self.review_waits(),
-                Timer::Channels => self.sweep_channels(),
-                Timer::Close => self.advance_close(),
-                Timer::Checks => self.send_checks(),
-                Timer::NextHold | Timer::Backlog => {}
-            }
-        }
-        // Were the alarm set later, a busy client's next hold would bring it forward, which wakes a thread.
-        if std::mem::replace(&mut self.released_at_alarm, self.stats.released) != self.stats.released {
-            self.timers.set_no_later(Timer::NextHold, self.now + LISTEN_AFTER);
+            self.run(|engine| engine.on_due(timer, was_paused));
         }
         self.settle();
+    }
+
+    fn on_due(&mut self, timer: Timer, was_paused: bool) -> Checked {
+        match timer {
+            Timer::Attempt(owner) => self.go_on_asking(owner, was_paused)?,
+            Timer::Grant(owner) => self.drive_grant(owner)?,
+            Timer::Renewals(request) => self.on_renewals_late(request)?,
+            Timer::Operation(id) => self.drive_operation(id, was_paused)?,
+            Timer::Turn(id) => self.drive_turn(id)?,
+            Timer::LongWaits => self.review_waits()?,
+            Timer::Channels => self.sweep_channels(),
+            Timer::Checks => self.send_checks(),
+            // Every entry point ends by seeing to these.
+            Timer::Close | Timer::Backlog => {}
+        }
+        Ok(())
     }
 
     /// Says that a subscription has taken effect, or has again. Its listeners make up for what they may have missed.
     pub fn on_subscribed(&mut self, channel: &str) {
-        self.read_clock();
-        self.wake_listeners(channel, Ask::Heartbeat);
-        if self.channels.is_own(channel) {
-            self.verify_grants();
-        }
-        self.settle();
+        self.enter(|engine| {
+            if engine.channels.is_own(channel) {
+                engine.verify_grants();
+            }
+            engine.wake_listeners(channel, Ask::Heartbeat)
+        });
     }
 
     /// Takes a message. It may be late or repeated, and others may have been lost.
     pub fn on_message(&mut self, channel: &str, payload: &str) {
-        self.read_clock();
-        match self.channels.wake_up_in(channel, payload).and_then(WakeUp::parse) {
-            Some(wake_up) => self.on_wake_up(&wake_up),
-            None => self.wake_listeners(channel, Ask::Claim),
-        }
-        self.settle();
+        self.enter(|engine| match engine.channels.wake_up_in(channel, payload).and_then(WakeUp::parse) {
+            Some(wake_up) => engine.on_wake_up(&wake_up),
+            None => engine.wake_listeners(channel, Ask::Claim),
+        });
     }
 
     /// Says that a connection was replaced, perhaps by one to another server. Every hold is verified at once.
     pub fn on_reconnect(&mut self) {
-        self.read_clock();
-        self.stats.reconnects += 1;
-        self.transport.report(Event::Reconnected { details: self.details(None, None) });
-        self.verify_grants();
-        self.settle();
+        self.enter(|engine| {
+            engine.stats.reconnects += 1;
+            engine.transport.report(Event::Reconnected { details: engine.details(None, None) });
+            engine.verify_grants();
+            Ok(())
+        });
     }
 
     /// Says that a key is known to have been taken from its holders, so that they need not wait for a renewal.
     pub fn on_removed(&mut self, key: &str) {
-        self.read_clock();
-        self.lose_grants_on(key);
-        self.settle();
+        self.enter(|engine| engine.lose_grants_on(key));
     }
 }
 
 impl<T: Transport> Engine<T> {
-    fn read_clock(&mut self) {
+    fn enter(&mut self, transition: impl FnOnce(&mut Self) -> Checked) {
         self.now = self.transport.now();
+        self.run(transition);
+        self.settle();
     }
 
     /// Does what any event may have made due.
     fn settle(&mut self) {
-        self.advance_close();
-        self.send_renewals();
+        self.run(Self::advance_close);
+        self.run(Self::send_renewals);
         if let Some(at) = self.timers.take_earlier_alarm() {
             self.transport.wake_at(at);
         }

@@ -7,8 +7,8 @@
 use std::time::Duration;
 
 use super::state::Engine;
-use super::state::grant::{Grant, Monitoring};
-use super::state::ids::{OwnerId, known};
+use super::state::broken::{Checked, Known};
+use super::state::ids::OwnerId;
 use super::state::in_flight::{Sender, Sent};
 use super::state::timers::Timer;
 use crate::{Failure, Reply, Transport};
@@ -18,26 +18,26 @@ const MAX_CHECKS: usize = 1000;
 
 impl<T: Transport> Engine<T> {
     /// The grant may have ended since the notice was sent.
-    pub(super) fn suspect_grant(&mut self, owner: OwnerId) {
-        if self.grants.get_mut(&owner).is_some_and(|grant| grant.suspect(self.now)) {
-            self.drive_grant(owner);
+    pub(super) fn suspect_grant(&mut self, owner: OwnerId) -> Checked {
+        match self.grants.get_mut(&owner).is_some_and(|grant| grant.suspect(self.now)) {
+            true => self.drive_grant(owner),
+            false => Ok(()),
         }
     }
 
     /// Begins to look out for the removal of a grant, if that is old enough or the client is listening anyway.
-    pub(super) fn monitor(&mut self, owner: OwnerId) {
-        let grant = known!(self.grants.get_mut(&owner));
-        let is_time = self.channels.serves_holders() || grant.listens_at() <= self.now;
-        if grant.monitoring != Monitoring::None || !is_time {
-            return;
+    pub(super) fn monitor(&mut self, owner: OwnerId) -> Checked {
+        let grant = self.grants.get_mut(&owner).known()?;
+        if !grant.begin_listening(self.channels.serves_holders(), self.now) {
+            return Ok(());
         }
-        grant.monitoring = Monitoring::Listening;
         if let Some(sweep_at) = self.channels.listen_for_holders(&mut self.transport, self.now) {
             self.timers.set_no_later(Timer::Channels, sweep_at);
         }
         if let Some(interval) = self.config.check_interval.filter(|_| !self.timers.is_set(Timer::Checks)) {
-            self.timers.set(Timer::Checks, grant.since + interval);
+            self.timers.set(Timer::Checks, grant.since() + interval);
         }
+        Ok(())
     }
 
     /// Checks the grants whose turn it is, unless Redis is behind with their renewals.
@@ -63,10 +63,11 @@ impl<T: Transport> Engine<T> {
         while count < limit
             && let Some(owner) = self.unchecked.pop()
         {
-            if let Some(grant) = self.grants.get_mut(&owner).filter(|it| it.needs_check(interval, self.now)) {
-                grant.monitoring = Monitoring::Checking;
+            if let Some(grant) = self.grants.get_mut(&owner)
+                && grant.begin_check(interval, self.now)
+            {
                 let sent = Sent { id: self.ids.request(), at: self.now, ttl: Duration::ZERO };
-                let request = self.requests.check(&grant.name, owner);
+                let request = self.requests.check(grant.name(), owner);
                 self.in_flight.send(&mut self.transport, Sender::Check(owner), sent, request);
                 count += 1;
             }
@@ -75,16 +76,12 @@ impl<T: Transport> Engine<T> {
     }
 
     /// A check that has failed says nothing, and is not sent again before its next turn.
-    pub(super) fn on_check_reply(&mut self, owner: OwnerId, result: &Result<Reply, Failure>) {
-        let Some(grant) = self.grants.get_mut(&owner) else { return };
-        grant.monitoring = Monitoring::Listening;
+    pub(super) fn on_check_reply(&mut self, owner: OwnerId, result: &Result<Reply, Failure>) -> Checked {
+        self.grants.entry(owner).and_modify(|grant| grant.end_check());
         if result.as_ref().is_ok_and(|reply| reply.text == "gone") {
-            self.suspect_grant(owner);
+            self.suspect_grant(owner)
+        } else {
+            Ok(())
         }
-    }
-
-    pub(super) fn remove_grant(&mut self, owner: OwnerId) -> Option<Box<Grant>> {
-        self.timers.clear(Timer::Grant(owner));
-        self.grants.remove(&owner)
     }
 }

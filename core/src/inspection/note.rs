@@ -3,11 +3,12 @@
 //! A note is `<owner id> <age> <hold> <hold>...`, a tab, and the waiter as a holder would be stored. The age is how many
 //! milliseconds it will have waited when the note expires. A hold is `<owner's number>:<lock or once>:<escaped name>`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Holder;
 use crate::host::time::millis;
 use crate::protocol::holder::{escape, unescape};
+use crate::{ClientConfig, Holder, Kind, LockOptions, LockSpec, OnceOptions};
 
 /// How long Redis keeps a note that is not written again.
 pub(crate) const LIFETIME: Duration = Duration::from_secs(30);
@@ -19,6 +20,20 @@ const MAX_BYTES: usize = 64 * 1024;
 pub(crate) struct Subject {
     pub is_once: bool,
     pub name: String,
+}
+
+impl Subject {
+    pub fn new(spec: &LockSpec, name: &str) -> Self {
+        Self { is_once: spec.record.is_some(), name: name.into() }
+    }
+
+    /// What to ask the status of. `None` for a key that could not be a name.
+    pub fn spec(&self, config: &ClientConfig) -> Option<Arc<LockSpec>> {
+        match self.is_once {
+            true => LockSpec::once(config, &self.name, &OnceOptions::default()).ok(),
+            false => LockSpec::new(config, Kind::Lock, &[&self.name], &LockOptions::default()).ok(),
+        }
+    }
 }
 
 pub(crate) struct Note<'a> {

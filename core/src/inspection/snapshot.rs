@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap as Map;
 use crate::inspection::note::{Note, Subject};
 use crate::inspection::sorting::sorted;
 use crate::inspection::status::parse_ttl;
-use crate::options::kind_of;
 use crate::protocol::holder::{LABEL_CELL, LABEL_LINE};
 use crate::{Holder, HolderStatus, Kind, LockKind, OnceState, OnceStatus, Status, Waiter};
 
@@ -192,7 +191,7 @@ impl Queued {
         Some(Self {
             waited: words.next()?.parse().ok().map(Duration::from_micros),
             id: words.next()?.into(),
-            want: Some(kind_of(words.next()?)?),
+            want: Some(Kind::from_want(words.next()?)?),
             process: Holder::parse(words.next()?)?,
             holds: Vec::new(),
         })

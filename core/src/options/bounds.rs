@@ -7,8 +7,8 @@ use crate::Error;
 /// Durations beyond this mean "no limit" where there can be none, and are refused elsewhere.
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 pub(super) const SHORTEST_WATCHDOG_TIMEOUT: Duration = Duration::from_millis(100);
-pub(super) const SHORTEST_LEASE: Duration = Duration::from_millis(10);
-pub(super) const MILLISECOND: Duration = Duration::from_millis(1);
+pub(crate) const SHORTEST_LEASE: Duration = Duration::from_millis(10);
+pub(crate) const MILLISECOND: Duration = Duration::from_millis(1);
 
 /// How a host's language writes the names of options.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,7 +32,7 @@ impl Spelling {
         }
     }
 
-    pub(super) fn bounded(
+    pub(crate) fn bounded(
         self,
         option: &str,
         value: Option<Duration>,
@@ -54,6 +54,6 @@ fn capitalised(word: &str) -> String {
         .collect()
 }
 
-pub(super) fn finite(value: Duration) -> Option<Duration> {
+pub(crate) fn finite(value: Duration) -> Option<Duration> {
     (value <= LONGEST).then_some(value)
 }

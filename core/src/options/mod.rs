@@ -12,11 +12,13 @@ pub(crate) mod suggestion;
 use std::time::Duration;
 
 pub use bounds::Spelling;
+pub(crate) use bounds::{MILLISECOND, SHORTEST_LEASE, finite};
 pub use client::{ClientConfig, ClientOptions, DEFAULT_GRACE};
 pub use declare::OptionValue;
-pub use lock::{Kind, LockOptions, OnCrash, OnceOptions};
-pub(crate) use spec::{Access, Entry, Family, check_name, kind_of};
-pub use spec::{LockSpec, MAX_RESULT_BYTES, distinct_names};
+pub(crate) use declare::options;
+pub use lock::LockOptions;
+pub(crate) use spec::{Entry, check_name};
+pub use spec::{LockSpec, distinct_names};
 
 use crate::Error;
 
@@ -32,11 +34,6 @@ pub fn duration_from_millis(
         return Err(Error::InvalidArgument(format!("{option} ({shown}) must be a duration of zero or more")));
     }
     Ok(Duration::try_from_secs_f64(millis / 1000.0).unwrap_or(Duration::MAX))
-}
-
-/// How long a detached hold waits to be adopted.
-pub(crate) fn check_keep(keep: Option<Duration>) -> Result<Duration, Error> {
-    Ok(Spelling::default().bounded("keep", keep, bounds::SHORTEST_LEASE)?.unwrap_or(Duration::from_secs(60)))
 }
 
 pub(crate) fn check_extension(duration: Duration) -> Result<(), Error> {

@@ -12,7 +12,7 @@ pub(crate) const MAX_NAME_BYTES: usize = 1024;
 pub(crate) const ONCE_STEM: &str = "watchlock:once:";
 
 /// One name, and where it lives in Redis.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Target {
     /// The prefix and the name.
     pub key: Arc<str>,

@@ -2,11 +2,8 @@
 
 pub(crate) mod holder;
 pub(crate) mod keys;
-pub(crate) mod leader;
-pub(crate) mod once;
 pub(crate) mod reply;
 pub(crate) mod request;
 pub(crate) mod script;
 pub(crate) mod scripts;
 pub(crate) mod sharing;
-pub(crate) mod ticket;

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use crate::inspection::status::parse_ttl;
-use crate::options::Family;
-use crate::{Error, Failure, LossReason};
+use crate::{Error, Failure, LockSpec, LossReason, Outcome};
 
 /// The reply to an attempt.
 #[derive(Debug, PartialEq)]
@@ -14,6 +13,8 @@ pub(crate) enum Verdict<'a> {
         attempt: u32,
         /// The owner id of the waiter that is now first, if the script has looked.
         next: &'a str,
+        /// How long it lasts, where that may differ from the lease that was asked for.
+        time_left: Option<Duration>,
     },
     /// A heartbeat found that it is this waiter's turn.
     Handed,
@@ -26,20 +27,23 @@ pub(crate) enum Verdict<'a> {
         /// When the caller's place in the queue ends, on the server's clock.
         place_ends: Option<u64>,
     },
-    /// The result of a `once`.
-    Replayed(&'a str),
-    Failed(Error),
+    /// It will not get the name, and this is its call's result.
+    Ended(Result<Outcome, Error>),
 }
 
 impl<'a> Verdict<'a> {
-    pub fn parse(text: &'a str, name: &str) -> Result<Self, Failure> {
+    pub fn parse(text: &'a str, spec: &LockSpec, name: &str) -> Result<Self, Failure> {
         let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
         let (first, second) = rest.split_once(' ').unwrap_or((rest, ""));
         Ok(match word {
             "granted" => {
-                let (attempt, next) = second.split_once(' ').unwrap_or((second, ""));
-                let token = first.parse().map_err(|_| unreadable(text))?;
-                Self::Granted { token, attempt: attempt.parse().unwrap_or(1), next }
+                let mut words = second.split(' ');
+                Self::Granted {
+                    token: first.parse().map_err(|_| unreadable(text))?,
+                    attempt: words.next().and_then(|word| word.parse().ok()).unwrap_or(1),
+                    next: words.next().unwrap_or_default(),
+                    time_left: words.next().and_then(parse_ttl),
+                }
             }
             "handed" => Self::Handed,
             "refused" => {
@@ -53,33 +57,24 @@ impl<'a> Verdict<'a> {
                     place_ends: place_ends.parse().ok(),
                 }
             }
-            "gone" => Self::Failed(Error::LockLost(
+            "gone" => Self::Ended(Err(Error::LockLost(
                 LossReason::Removed,
                 format!("the ticket for {name:?} has been adopted already, has expired, or was forced open"),
-            )),
-            "done" => Self::Replayed(rest),
-            "other" => Self::Failed(occupied_by(rest, name)),
-            "mismatch" => Self::Failed(Error::Mismatch(format!(
-                "key {name:?} was used before with another fingerprint"
             ))),
-            "unknown" => Self::Failed(unknown_outcome(name, rest)),
-            "unstorable" => Self::Failed(Error::InvalidArgument(format!(
-                "key {name:?} has run, but its result could not be stored"
-            ))),
-            _ => return Err(unreadable(text)),
+            "other" => Self::Ended(Err(occupied_by(rest, name))),
+            _ => Self::Ended(
+                spec.record.as_ref().and_then(|it| it.answer(text, name)).ok_or_else(|| unreadable(text))?,
+            ),
         })
     }
 }
 
-/// `error_type` is empty unless a run raised an error.
-fn unknown_outcome(key: &str, error_type: &str) -> Error {
-    let ending = match error_type {
-        "" => "was cut short".into(),
-        _ => format!("raised {}", error_type.escape_debug()),
-    };
-    Error::OutcomeUnknown(format!(
-        "a run of key {key:?} {ending}, so its effect may or may not have happened"
-    ))
+/// For the reply to a renewal that set `ttl`: how long the hold now lasts at least, if it is held.
+pub(crate) fn time_held(text: &str, ttl: Duration) -> Option<Duration> {
+    match text.strip_prefix("held")? {
+        "" => Some(ttl),
+        left => parse_ttl(left.strip_prefix(' ')?),
+    }
 }
 
 /// Whether a script that gave this reply has surely written.
@@ -90,16 +85,6 @@ pub(crate) fn is_write(text: &str) -> bool {
 pub(crate) fn unreadable(text: &str) -> Failure {
     let start: String = text.chars().take(40).collect();
     Failure::answered(format!("unexpected reply {start:?}")).finally()
-}
-
-/// The primitive that a script found at the key in place of its own.
-pub(crate) fn family_of(occupant: &str) -> Option<Family> {
-    match occupant {
-        "lock" | "foreign" => Some(Family::Lock),
-        "rw" => Some(Family::ReadWrite),
-        "semaphore" => Some(Family::Semaphore),
-        _ => None,
-    }
 }
 
 pub(crate) fn occupied_by(occupant: &str, name: &str) -> Error {

@@ -124,7 +124,12 @@ impl Request {
 
     /// Whether it only looks for a hold, and so needs to know nothing of replicas.
     pub(crate) fn is_check(&self) -> bool {
-        std::ptr::eq(self.script, &super::scripts::CHECK)
+        std::ptr::eq(self.script, super::scripts::CHECK)
+    }
+
+    /// How many bytes its words have.
+    pub(crate) fn size(&self) -> usize {
+        self.words.len()
     }
 
     /// How many of the [`words`](Self::words) are keys.
@@ -150,7 +155,7 @@ impl Sharing {
         requests: impl ExactSizeIterator<Item = &'a Request> + Clone,
     ) -> Option<Request> {
         let first = requests.clone().next()?;
-        let mut shared = Request::new(&self.script, first.lane);
+        let mut shared = Request::new(self.script, first.lane);
         shared.caller = first.caller;
         let (key_count, word_count) = (first.key_count(), first.words().len());
         let column = |index| requests.clone().map(move |request| request.word(index));

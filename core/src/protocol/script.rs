@@ -14,12 +14,13 @@ pub struct Script {
 }
 
 impl Script {
-    pub(crate) const fn new(
-        name: &'static str,
-        parts: &'static [&'static str],
-        inner: Option<&'static Script>,
-    ) -> Self {
-        Self { name, parts, inner, source: OnceBox::new(), sha1: OnceBox::new() }
+    pub(crate) const fn new(name: &'static str, parts: &'static [&'static str]) -> Self {
+        Self { name, parts, inner: None, source: OnceBox::new(), sha1: OnceBox::new() }
+    }
+
+    pub(crate) const fn around(mut self, inner: &'static Script) -> Self {
+        self.inner = Some(inner);
+        self
     }
 
     /// The primitive and the verb, as in `lock acquire`.

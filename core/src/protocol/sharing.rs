@@ -5,7 +5,7 @@ use crate::Script;
 /// How requests of one kind share a script.
 #[derive(Debug)]
 pub(crate) struct Sharing {
-    pub script: Script,
+    pub script: &'static Script,
     pub form: Form,
     /// How many may share it, so that it never blocks Redis for long.
     pub limit: usize,

@@ -38,7 +38,7 @@ impl<D: Driver> Router<D> {
     pub(super) fn send_probes(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         for number in 1..=PROBES {
-            let mut probe = Request::new(&scripts::PROBE, Lane::Watchdog);
+            let mut probe = Request::new(scripts::PROBE, Lane::Watchdog);
             for key in [number, 0] {
                 // Some proxies' hashes barely change with the last digit of a key.
                 let spread = key.wrapping_mul(2_654_435_761);

@@ -89,7 +89,7 @@ impl<D: Driver> Router<D> {
         }
         (replicas.has_barrier, replicas.barrier_at) = (true, Some(self.now));
         let (prefix, key) = (&self.config.prefix, beside.key());
-        let mut request = Request::new(&scripts::BARRIER, Lane::Watchdog);
+        let mut request = Request::new(scripts::BARRIER, Lane::Watchdog);
         request.push_key(&Target::lock(prefix, &key[prefix.len()..]).companion(prefix, ["", "barrier"]));
         request.ack = beside.ack.or(Some(Ack { timeout: self.config.replica_timeout }));
         let mut job = Job::new(request, Origin::Barrier);

@@ -226,6 +226,22 @@ fn a_ticket_has_one_taker() {
 }
 
 #[test]
+fn a_named_owner_has_one_hold_until_it_is_released() {
+    for kind in [Kind::Lock, permits(3)] {
+        under_every_fault(|story| {
+            let options = LockOptions { owner: Some("order".into()), lease: ms(3000), ..Default::default() };
+            let first = story.rig.take(A, kind, options.clone());
+            let Some(made) = story.finish(first) else { return };
+            let (second, waiter) = (story.rig.take(B, kind, options), story.take(C, kind, 0));
+            let Some(joined) = story.finish(second) else { return };
+            assert_eq!((made, story.rig.is_held(waiter)), (joined, false), "{:?}", story.fault);
+            story.rig.end(second, Ending::Interrupted);
+            story.finish(waiter);
+        });
+    }
+}
+
+#[test]
 fn once_runs_once_and_can_be_forgotten() {
     under_every_fault(|story| {
         let options = OnceOptions { watchdog_timeout: ms(WATCHDOG_MS), ..Default::default() };

@@ -9,6 +9,7 @@ mod hand_off;
 mod holding;
 mod nesting;
 mod once;
+mod owners;
 mod recovering;
 mod removal;
 mod renewing;

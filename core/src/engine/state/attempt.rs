@@ -1,14 +1,14 @@
 //! Asking Redis for one name, and waiting in its queue.
 //!
 //! ```text
-//! Asking --refused, and the caller will wait--> Queued --heartbeat, wake-up--> Queued
-//!    |                                            |
-//!    +--granted, or failed------------------------+--granted, handed the lock, or failed--> ended
+//! Early --its name's turn--> Asking --refused, and the caller will wait--> Queued --heartbeat, wake-up--> Queued
+//!                              |                                             |
+//!                              +--granted, or failed-------------------------+--granted, handed the lock, or failed
 //! ```
 
 use std::time::Duration;
 
-use super::grant::Grant;
+use super::grant::{Grant, Queue, Won};
 use super::hand_off::{HandOff, HandOffState};
 use super::hold::Wait;
 use super::ids::OwnerId;
@@ -18,9 +18,9 @@ use super::requests::RequestBuilder;
 use super::retry::{Retry, require_replicas};
 use super::sighting::Sighting;
 use crate::host::time::validity;
-use crate::options::{Entry, Family};
-use crate::protocol::reply::{LASTING_STRING, Verdict};
-use crate::protocol::scripts;
+use crate::options::Entry;
+use crate::primitives::{Purpose, Waiting};
+use crate::protocol::reply::Verdict;
 use crate::protocol::sharing::Sharing;
 use crate::{ClientConfig, Error, Failure, Id, Instant, Outcome, Reply, Request};
 
@@ -28,29 +28,22 @@ use crate::{ClientConfig, Error, Failure, Id, Instant, Outcome, Reply, Request};
 /// So has a second copy, if the first met with silence.
 const FIRST_ANSWER: Duration = Duration::from_millis(200);
 
+pub(crate) type KeptReply = Box<(Sent, Result<Reply, Failure>)>;
+
 pub(crate) struct Attempt {
-    pub hold: Id,
-    pub name: Name,
-    pub started: Instant,
-    /// Its hold has yet to get an earlier name. Until then it has no timer, and its one reply is kept unread.
-    pub is_early: bool,
-    pub early_reply: Option<Box<(Sent, Result<Reply, Failure>)>>,
-    /// For a reader, the write grant on whose strength it may enter.
-    pub writer: Option<OwnerId>,
-    pub sighting: Option<Sighting>,
-    pub note: Option<Box<SentNote>>,
-    deadline: Instant,
-    /// Whether a refusal puts it in the queue.
-    waits: bool,
+    hold: Id,
+    name: Name,
+    /// The grant on whose strength it may enter.
+    under: Option<OwnerId>,
+    started: Instant,
+    wait: Wait,
     stage: Stage,
     next: Ask,
     retry: Retry,
     hand_off: HandOffState,
-    /// A wake-up came while a request was out, whose reply may therefore be stale.
-    is_woken: bool,
     last_word: LastWord,
-    /// The last refusal was for a string with no TTL.
-    may_wait_for_data: bool,
+    sighting: Option<Sighting>,
+    note: Option<Box<SentNote>>,
 }
 
 /// The last [note](crate::inspection::note) of what its caller holds.
@@ -60,8 +53,9 @@ pub(crate) struct SentNote {
     pub at: Instant,
 }
 
-#[derive(Clone, Copy)]
 enum Stage {
+    /// Its hold has yet to get an earlier name. Until then it has no timer, and its one reply is kept unread.
+    Early(Option<KeptReply>),
     /// It has not been refused. `repeated_at` is when its request was sent again for want of an answer.
     Asking { repeated_at: Option<Instant> },
     /// It has a place and listens for wake-ups. At `deadlock_at` it fails if it is waiting for a scope around it.
@@ -89,12 +83,15 @@ pub(crate) enum Ask {
 
 /// What a reply has done to an attempt.
 pub(crate) enum Progress<'a> {
+    /// Nothing yet, as it is early.
+    Kept,
     /// It will ask again.
     Retrying,
     /// It is in the queue, and this owner id has the name.
-    Waiting { blocker: &'a str },
-    /// With the owner id of the waiter that is now first, if that is known.
-    Granted(Box<Grant>, &'a str),
+    Waiting {
+        blocker: &'a str,
+    },
+    Granted(Box<Grant>),
     /// It was refused, and will not wait.
     Busy,
     /// It will not get the name, and this is its call's result.
@@ -107,52 +104,43 @@ pub(crate) enum Overdue {
     Unavailable(Error),
 }
 
+/// What is true of an attempt.
 impl Attempt {
-    pub fn new(
-        hold: Id,
-        name: Name,
-        writer: Option<OwnerId>,
-        wait: Wait,
-        hand_off: HandOffState,
-        now: Instant,
-    ) -> Self {
-        Self {
-            hold,
-            name,
-            started: now,
-            is_early: false,
-            early_reply: None,
-            writer,
-            sighting: None,
-            note: None,
-            deadline: wait.deadline(),
-            waits: wait.allows_waiting(now),
-            stage: Stage::Asking { repeated_at: None },
-            next: Ask::Claim,
-            retry: Retry::default(),
-            hand_off,
-            is_woken: false,
-            last_word: LastWord::None,
-            may_wait_for_data: false,
-        }
+    pub fn hold(&self) -> Id {
+        self.hold
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    pub fn under(&self) -> Option<OwnerId> {
+        self.under
+    }
+
+    pub fn started(&self) -> Instant {
+        self.started
+    }
+
+    pub fn sighting(&self) -> Option<&Sighting> {
+        self.sighting.as_ref()
+    }
+
+    pub fn note(&self) -> Option<&SentNote> {
+        self.note.as_deref()
+    }
+
+    pub fn is_early(&self) -> bool {
+        matches!(self.stage, Stage::Early(_))
     }
 
     pub fn is_queued(&self) -> bool {
         matches!(self.stage, Stage::Queued { .. })
     }
 
-    /// Whether a message has come that its last request cannot have taken into account.
-    pub fn is_woken(&self) -> bool {
-        self.is_woken
-    }
-
     /// Whether a hand-off's message would only make it ask.
     pub fn must_claim(&self) -> bool {
         self.hand_off == HandOffState::MustClaim
-    }
-
-    pub fn may_wait_for_data(&self) -> bool {
-        self.may_wait_for_data
     }
 
     /// How many of its requests may still reach Redis.
@@ -162,17 +150,10 @@ impl Attempt {
 
     /// Whether Redis may have a place or a grant for it, or may yet make one.
     pub fn needs_undoing(&self) -> bool {
+        let has_place = self.is_queued() && self.name.spec.primitive.waiting != Waiting::OnChannel;
         match self.last_word {
-            LastWord::Refused => {
-                self.unanswered() > 0 || (self.is_queued() && self.name.spec.family() != Family::Once)
-            }
+            LastWord::Refused => self.unanswered() > 0 || has_place,
             LastWord::None | LastWord::Granted => self.retry.runs() > 0,
-        }
-    }
-
-    pub fn discard_early_reply(&mut self) {
-        if let Some(reply) = self.early_reply.take() {
-            self.retry.receive(&reply.0, &reply.1);
         }
     }
 
@@ -181,6 +162,121 @@ impl Attempt {
         let deadlock_at =
             if let Stage::Queued { deadlock_at } = self.stage { deadlock_at } else { Instant::NEVER };
         self.retry.due().min(self.give_up_at(config)).min(deadlock_at)
+    }
+
+    /// Whether a refusal puts it in the queue.
+    fn waits(&self) -> bool {
+        self.wait.allows_waiting(self.started)
+    }
+
+    /// When Redis will have gone without an answer for too long.
+    fn overdue_at(&self, config: &ClientConfig) -> Instant {
+        self.retry.overdue_at(
+            config.unavailable_after.filter(|_| self.name.spec.primitive.purpose == Purpose::Work),
+        )
+    }
+
+    fn give_up_at(&self, config: &ClientConfig) -> Instant {
+        let (deadline, overdue_at) = (self.wait.deadline(), self.overdue_at(config));
+        match self.stage {
+            Stage::Early(_) | Stage::Asking { repeated_at: None } => {
+                deadline.max(self.started + FIRST_ANSWER).min(overdue_at)
+            }
+            Stage::Asking { repeated_at: Some(at) } => deadline.min(overdue_at).max(at + FIRST_ANSWER),
+            Stage::Queued { .. } => deadline.min(overdue_at),
+        }
+    }
+
+    fn heartbeat(&self) -> Duration {
+        self.name.spec.place() / 3
+    }
+
+    /// A shared script serves only the usual case, and an error may be its doing.
+    fn sharing(&self) -> Option<&'static Sharing> {
+        let (spec, shared) = (&self.name.spec, &self.name.spec.primitive.shared_scripts);
+        match self.next {
+            _ if self.retry.failures() > 0 || self.under.is_some() || spec.entry != Entry::Queue => None,
+            Ask::Claim if self.retry.runs() == 0 => shared.first_claims,
+            Ask::Claim => shared.later_claims,
+            Ask::Heartbeat => shared.heartbeats,
+        }
+    }
+
+    fn won(&self, token: u64, attempt: u32, successor: Option<OwnerId>) -> Won {
+        let queue = if self.is_queued() { Queue::Likely { successor } } else { Queue::None };
+        Won {
+            name: self.name.clone(),
+            token,
+            attempt,
+            late_attempts: self.unanswered(),
+            under: self.under,
+            queue,
+        }
+    }
+
+    /// The grant that a message hands it, and from when that counts, if it need not be claimed.
+    pub fn take_hand_off(&self, hand_off: HandOff, now: Instant) -> Option<(Box<Grant>, Instant)> {
+        // A request that may still run would have to be kept out by a tombstone.
+        if self.unanswered() > 0 {
+            return None;
+        }
+        let start = self.hand_off.start_of(hand_off, self.name.spec.place(), now)?;
+        Some((Box::new(Grant::handed(self.won(hand_off.token, 1, None), self.hold, start, now)), start))
+    }
+}
+
+/// How an attempt changes.
+impl Attempt {
+    pub fn new(
+        hold: Id,
+        name: Name,
+        under: Option<OwnerId>,
+        wait: Wait,
+        has_own_thread: bool,
+        now: Instant,
+    ) -> Self {
+        Self {
+            hand_off: HandOffState::new(&name.spec, has_own_thread),
+            hold,
+            name,
+            under,
+            started: now,
+            wait,
+            stage: Stage::Asking { repeated_at: None },
+            next: Ask::Claim,
+            retry: Retry::default(),
+            last_word: LastWord::None,
+            sighting: None,
+            note: None,
+        }
+    }
+
+    pub fn mark_early(&mut self) {
+        self.stage = Stage::Early(None);
+    }
+
+    /// Its name's turn has come. Gives the reply that it has kept, which has yet to be taken.
+    pub fn end_early(&mut self) -> Option<KeptReply> {
+        let Stage::Early(kept) = &mut self.stage else { return None };
+        let reply = kept.take();
+        self.stage = Stage::Asking { repeated_at: None };
+        reply
+    }
+
+    /// Its name's turn will not come, so a reply only shows that its request is over.
+    pub fn abandon_early(&mut self) {
+        if let Some(reply) = self.end_early() {
+            self.retry.receive(&reply.0, &reply.1);
+        }
+    }
+
+    /// Goes by what another waiter for its name has seen since.
+    pub fn update_sighting(&mut self, latest: &Sighting) {
+        self.sighting.iter_mut().for_each(|own| own.clone_from(latest));
+    }
+
+    pub fn replace_note(&mut self, note: Option<Box<SentNote>>) -> Option<String> {
+        std::mem::replace(&mut self.note, note).map(|old| old.text)
     }
 
     /// True once, when it is time to see whether the caller waits for a scope around it. Scopes only end, so a
@@ -200,11 +296,24 @@ impl Attempt {
         }
         self.repeat_if_silent(now, config);
         if self.give_up_at(config) <= now {
-            let is_busy = self.is_queued() && self.retry.failures() == 0 && self.deadline <= now;
+            let is_busy = self.is_queued() && self.retry.failures() == 0 && self.wait.deadline() <= now;
             return Err(if is_busy { Overdue::Busy } else { Overdue::Unavailable(self.retry.unavailable()) });
         }
         self.retry.time_out(now);
         Ok(self.retry.is_due(now))
+    }
+
+    /// Silence may be the caller's doing: its request can lie on a socket that only its stalled loop or thread
+    /// serves. So a call never fails on its first copy alone. The second is sent by the timer, and so by the watchdog.
+    fn repeat_if_silent(&mut self, now: Instant, config: &ClientConfig) {
+        let is_first_copy =
+            matches!(self.stage, Stage::Asking { repeated_at: None }) && self.retry.is_waiting();
+        if is_first_copy && (self.retry.is_due(now) || self.give_up_at(config) <= now) {
+            self.stage = Stage::Asking { repeated_at: Some(now) };
+            if !self.retry.is_due(now) {
+                self.retry.repeat(now);
+            }
+        }
     }
 
     /// The request that is due, which it then waits for.
@@ -216,31 +325,16 @@ impl Attempt {
         config: &ClientConfig,
     ) -> Request {
         let (spec, claims) = (&self.name.spec, self.next == Ask::Claim);
-        let place = if self.waits { spec.place() } else { Duration::ZERO };
-        let mut request = requests.acquire(&self.name, owner, place, claims, self.writer);
+        let place = if self.waits() { spec.place() } else { Duration::ZERO };
+        let mut request = requests.acquire(&self.name, owner, place, claims, self.under);
         // A waiter that may take a hand-off has to learn, even from a heartbeat, whether there are replicas.
-        request.ack = requests.ack(spec.ttl).filter(|_| claims || self.hand_off != HandOffState::MustClaim);
+        request.ack = requests.ack(spec.ttl).filter(|_| claims || !self.must_claim());
         request.sharing = self.sharing();
         // A waiter has to be heard from before its place runs out.
         let longest = if self.is_queued() { self.heartbeat() } else { Duration::MAX };
         let deadline = self.overdue_at(config);
         request.unanswered_since = self.retry.await_reply(sent, config, request.ack, longest, deadline);
-        self.is_woken = false;
         request
-    }
-
-    /// A shared script serves only the usual case, and an error may be its doing.
-    fn sharing(&self) -> Option<&'static Sharing> {
-        match (self.name.spec.family(), self.next) {
-            _ if self.retry.failures() > 0 || self.writer.is_some() => None,
-            (Family::Once, _) => Some(&scripts::ASK_ONCE_MANY),
-            (family, Ask::Claim) if self.retry.runs() == 0 && self.name.spec.entry == Entry::Queue => {
-                Some(family.sharing()[0])
-            }
-            (_, Ask::Claim) => None,
-            (Family::Lock, Ask::Heartbeat) => Some(&scripts::LOCK_HEARTBEATS),
-            (_, Ask::Heartbeat) => Some(&scripts::SHARED_HEARTBEATS),
-        }
     }
 
     /// Makes it ask again: now, or when the request that is out has been answered. Says whether that is now.
@@ -248,18 +342,7 @@ impl Attempt {
         if ask == Ask::Claim {
             self.next = ask;
         }
-        self.is_woken = true;
-        self.retry.bring_forward(now)
-    }
-
-    /// The grant that a message hands it, and from when that counts, if it need not be claimed.
-    pub fn take_hand_off(&self, hand_off: HandOff, now: Instant) -> Option<(Box<Grant>, Instant)> {
-        // A request that may still run would have to be kept out by a tombstone.
-        if self.unanswered() > 0 {
-            return None;
-        }
-        let start = self.hand_off.start_of(hand_off, self.name.spec.place(), now)?;
-        Some((Box::new(Grant::handed(self.name.clone(), self.hold, hand_off.token, start)), start))
+        self.retry.wake(now)
     }
 
     pub fn on_reply<'a>(
@@ -269,6 +352,10 @@ impl Attempt {
         requests: &RequestBuilder,
         now: Instant,
     ) -> Progress<'a> {
+        if let Stage::Early(kept) = &mut self.stage {
+            *kept = Some(Box::new((*sent, result.clone())));
+            return Progress::Kept;
+        }
         self.retry.receive(sent, result);
         let progress =
             result.as_ref().map_err(Failure::clone).and_then(|reply| self.read(sent, reply, requests, now));
@@ -286,22 +373,29 @@ impl Attempt {
         requests: &RequestBuilder,
         now: Instant,
     ) -> Result<Progress<'a>, Failure> {
-        let verdict = Verdict::parse(&reply.text, self.name.text())?;
+        let verdict = Verdict::parse(&reply.text, &self.name.spec, self.name.text())?;
         // A heartbeat that was shared does not look at the name.
         if let Verdict::Refused { blocker, holder: Some(holder), .. } = verdict {
-            self.may_wait_for_data = blocker == LASTING_STRING;
-            self.sighting = Some(Sighting::new(now, holder, requests.own_id(blocker).is_some()));
-        } else if !matches!(verdict, Verdict::Refused { .. }) {
-            self.may_wait_for_data = false;
+            self.sighting = Some(Sighting::new(now, holder, blocker, requests));
         }
         Ok(match verdict {
-            Verdict::Granted { token, attempt, next } => {
+            Verdict::Granted { token, attempt, next, time_left } => {
                 self.last_word = LastWord::Granted;
                 self.hand_off = HandOffState::MustClaim;
-                let confirmed = require_replicas(reply).and_then(|()| require_time_left(sent, now));
-                confirmed.map_err(|failure| if self.waits { failure } else { failure.finally() })?;
-                let grant = Grant::claimed(self.name.clone(), self.hold, token, attempt, sent);
-                Progress::Granted(Box::new(grant), next)
+                let sent = Sent { ttl: time_left.unwrap_or(sent.ttl), ..*sent };
+                // A hold that was joined in its last moments is as good as over.
+                if sent.ttl < self.name.spec.ttl && require_time_left(&sent, now).is_err() {
+                    return Ok(Progress::Busy);
+                }
+                let confirmed = require_replicas(reply).and_then(|()| require_time_left(&sent, now));
+                confirmed.map_err(|failure| if self.waits() { failure } else { failure.finally() })?;
+                let mut grant =
+                    Grant::claimed(self.won(token, attempt, requests.own_id(next)), self.hold, &sent, now);
+                // The message that crossed this reply may have been of a forced release.
+                if self.retry.is_woken() {
+                    grant.suspect(now);
+                }
+                Progress::Granted(Box::new(grant))
             }
             Verdict::Handed => {
                 // A message still on its way may be of an earlier hand-off, which was forced open.
@@ -310,14 +404,13 @@ impl Attempt {
                 self.retry.succeed(now);
                 Progress::Retrying
             }
-            Verdict::Refused { time_left, blocker, place_ends, .. } if self.waits => {
+            Verdict::Refused { time_left, blocker, place_ends, .. } if self.waits() => {
                 self.hand_off.note_place(place_ends, sent.at, reply);
                 self.keep_waiting(sent, time_left, now);
                 Progress::Waiting { blocker }
             }
             Verdict::Refused { .. } => self.refused(Progress::Busy),
-            Verdict::Replayed(json) => self.refused(Progress::Ended(Ok(Outcome::Replayed(json.into())))),
-            Verdict::Failed(error) => self.refused(Progress::Ended(Err(error))),
+            Verdict::Ended(result) => self.refused(Progress::Ended(result)),
         })
     }
 
@@ -333,7 +426,7 @@ impl Attempt {
         // Rounded, so that the waiters of one client ask together and can share a script.
         let heartbeat = (sent.at + self.heartbeat()).floor(self.heartbeat() / 10);
         let expiry = time_left.map_or(Instant::NEVER, |left| now + left + Duration::from_millis(1));
-        if !self.retry.is_waiting() && !self.is_woken {
+        if !self.retry.is_waiting() && !self.retry.is_woken() {
             self.next = if expiry < heartbeat { Ask::Claim } else { Ask::Heartbeat };
         }
         if !self.is_queued() {
@@ -343,40 +436,7 @@ impl Attempt {
                 if spec.wait.is_none() { self.started + spec.long_wait() } else { Instant::NEVER };
             self.stage = Stage::Queued { deadlock_at };
         }
-        self.retry.succeed(if self.is_woken { now } else { heartbeat.min(expiry) });
-    }
-
-    /// When Redis will have gone without an answer for too long.
-    fn overdue_at(&self, config: &ClientConfig) -> Instant {
-        self.retry.overdue_at(config.unavailable_after.filter(|_| !self.name.spec.is_election()))
-    }
-
-    fn give_up_at(&self, config: &ClientConfig) -> Instant {
-        let overdue_at = self.overdue_at(config);
-        match self.stage {
-            Stage::Asking { repeated_at: None } => {
-                self.deadline.max(self.started + FIRST_ANSWER).min(overdue_at)
-            }
-            Stage::Asking { repeated_at: Some(at) } => self.deadline.min(overdue_at).max(at + FIRST_ANSWER),
-            Stage::Queued { .. } => self.deadline.min(overdue_at),
-        }
-    }
-
-    /// Silence may be the caller's doing: its request can lie on a socket that only its stalled loop or thread
-    /// serves. So a call never fails on its first copy alone. The second is sent by the timer, and so by the watchdog.
-    fn repeat_if_silent(&mut self, now: Instant, config: &ClientConfig) {
-        let is_first_copy =
-            matches!(self.stage, Stage::Asking { repeated_at: None }) && self.retry.is_waiting();
-        if is_first_copy && (self.retry.is_due(now) || self.give_up_at(config) <= now) {
-            self.stage = Stage::Asking { repeated_at: Some(now) };
-            if !self.retry.is_due(now) {
-                self.retry.repeat(now);
-            }
-        }
-    }
-
-    fn heartbeat(&self) -> Duration {
-        self.name.spec.place() / 3
+        self.retry.succeed(heartbeat.min(expiry));
     }
 }
 

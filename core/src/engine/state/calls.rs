@@ -1,4 +1,5 @@
-//! The calls that wait for operations. A call on several names has an operation for each, and ends with the last.
+//! The calls that wait for operations. One on several names has an operation for each, and ends with the last.
+//! An acquire and a close take their mailboxes from here, and end by themselves.
 
 use rustc_hash::FxHashMap as Map;
 
@@ -20,9 +21,8 @@ impl<M> Default for Calls<M> {
 
 /// A caller may cancel at any time, so every method takes an unknown call in its stride.
 impl<M> Calls<M> {
-    /// `result` stands unless an operation has another.
-    pub fn open(&mut self, id: Id, mailbox: M, result: Result<Outcome, Error>) {
-        self.0.insert(id, Call { mailbox, operations: 0, result });
+    pub fn open(&mut self, id: Id, mailbox: M) {
+        self.0.insert(id, Call { mailbox, operations: 0, result: Ok(Outcome::Done) });
     }
 
     pub fn is_open(&self, id: Id) -> bool {
@@ -33,22 +33,26 @@ impl<M> Calls<M> {
         self.0.get(&id).map(|call| &call.mailbox)
     }
 
-    pub fn cancel(&mut self, id: Id) {
-        self.0.remove(&id);
+    /// Gives its mailbox.
+    pub fn remove(&mut self, id: Id) -> Option<M> {
+        self.0.remove(&id).map(|call| call.mailbox)
     }
 
     pub fn add_operation(&mut self, id: Id) {
         self.0.entry(id).and_modify(|call| call.operations += 1);
     }
 
+    pub fn end_operation(&mut self, id: Id) {
+        self.0.entry(id).and_modify(|call| call.operations -= 1);
+    }
+
     /// The first error is the call's result, and `Done` leaves that as it was.
-    pub fn end_operation(&mut self, id: Id, result: Result<Outcome, Error>) {
-        self.0.entry(id).and_modify(|call| {
-            call.operations -= 1;
-            if call.result.is_ok() && !matches!(result, Ok(Outcome::Done)) {
-                call.result = result;
-            }
-        });
+    pub fn set_result(&mut self, id: Id, result: Result<Outcome, Error>) {
+        if !matches!(result, Ok(Outcome::Done))
+            && let Some(call) = self.0.get_mut(&id).filter(|call| call.result.is_ok())
+        {
+            call.result = result;
+        }
     }
 
     /// Removes a call that has no operation left, and gives what to tell whom.

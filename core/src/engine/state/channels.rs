@@ -1,13 +1,13 @@
-//! The channels that waiters, holders and an election's watchers listen on.
+//! The channels that waiters, holders and watches listen on.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap as Map;
 
-use super::ids::{OperationId, OwnerId, known};
+use super::ids::{OperationId, OwnerId};
 use super::name::Name;
-use crate::options::Family;
+use crate::primitives::Waiting;
 use crate::{Instant, Transport};
 
 /// How long a channel stays subscribed after its last waiter, for reuse.
@@ -122,9 +122,10 @@ impl Channels {
     /// Removes a waiter, and gives the time for a [`sweep`](Self::sweep).
     pub fn leave(&mut self, listener: Listener, name: &Name, now: Instant) -> Instant {
         for (channel, _) in self.of(listener, name) {
-            let channel = known!(self.open.get_mut(&channel));
-            channel.waiters.remove(&listener);
-            channel.wanted_until = channel.wanted_until.max(now + LINGER);
+            self.open.entry(channel).and_modify(|channel| {
+                channel.waiters.remove(&listener);
+                channel.wanted_until = channel.wanted_until.max(now + LINGER);
+            });
         }
         now + LINGER
     }
@@ -175,19 +176,18 @@ impl Channels {
 
     /// The channels of a listener to a name.
     fn of(&self, listener: Listener, name: &Name) -> impl Iterator<Item = (String, Role)> + use<> {
-        let (target, family) = (name.target(), name.spec.family());
-        if let Listener::Watch(_) = listener {
-            return [Some((target.key.to_string(), Role::Own)), None, None].into_iter().flatten();
-        }
-        let (own, redissons) = match family {
-            Family::Lock => (self.wake.clone(), Some("redisson_lock__channel:")),
-            Family::ReadWrite => (self.wake.clone(), Some("redisson_rwlock:")),
-            Family::Semaphore => (self.wake.clone(), None),
-            Family::Once => (target.key.to_string(), None),
+        let (target, primitive) = (name.target(), name.spec.primitive);
+        let channels = match (listener, primitive.waiting) {
+            (Listener::Attempt(_), Waiting::InQueue { redisson_channel, .. }) => [
+                Some((self.wake.clone(), Role::Own)),
+                Some((
+                    target.companion(&self.prefix, [primitive.keys.role_prefix, "queue"]).concat(),
+                    Role::Queue,
+                )),
+                redisson_channel.map(|stem| (target.redisson_channel(stem), Role::Redissons)),
+            ],
+            _ => [Some((target.key.to_string(), Role::Own)), None, None],
         };
-        let queue =
-            || (target.companion(&self.prefix, [family.role_prefix(), "queue"]).concat(), Role::Queue);
-        let redissons = redissons.map(|stem| (target.redisson_channel(stem), Role::Redissons));
-        [Some((own, Role::Own)), (family != Family::Once).then(queue), redissons].into_iter().flatten()
+        channels.into_iter().flatten()
     }
 }

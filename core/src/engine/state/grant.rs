@@ -1,8 +1,8 @@
 //! What Redis has granted, and until when.
 //!
 //! ```text
-//! handed over --first renewal--> renewed --its time runs out, or Redis says that it is gone--> lost
-//!                 claimed -------^
+//! Handed --first renewal--> Valid --its time runs out, or Redis says that it is gone--> Lost
+//!                 a claim ---^
 //! ```
 //! It is removed when its last hold is released, lost or not.
 
@@ -13,17 +13,72 @@ use smallvec::{SmallVec, smallvec};
 use super::ids::OwnerId;
 use super::in_flight::Sent;
 use super::name::Name;
-use super::retry::Retry;
+use super::retry::{Retry, require_replicas};
 use crate::host::time::validity;
-use crate::options::Family;
-use crate::{Id, Instant, LockSpec, LossReason};
+use crate::primitives::Renew;
+use crate::protocol::reply::{time_held, unreadable};
+use crate::{Ack, ClientConfig, Failure, Id, Instant, LossReason, Reply, Script};
 
 /// From this age on, a grant is to hear of a forced release within as long again.
-pub(crate) const LISTEN_AFTER: Duration = Duration::from_millis(50);
+const LISTEN_AFTER: Duration = Duration::from_millis(50);
+/// With less than this left, a named owner's grant is not looked at again for an extension by another process.
+const LAST_LOOK: Duration = Duration::from_millis(100);
+
+pub(crate) struct Grant {
+    won: Won,
+    holds: SmallVec<[Id; 2]>,
+    since: Instant,
+    state: State,
+    monitoring: Monitoring,
+    renewing: Renewing,
+    valid_until: Instant,
+    /// Until when the TTL in Redis lasts at least, with no margin taken off.
+    covered_until: Instant,
+    /// The end of the lease or of `max_hold`, past which it is not renewed. `None` until its hold has every name.
+    ends_at: Option<Instant>,
+    /// The TTL that a renewal sets. An extension may raise it.
+    ttl: Duration,
+    /// A hold on it has been released, so it counts as used even if the last one is cancelled unused.
+    was_used: bool,
+    /// A likely deadlock on it has been reported.
+    was_reported: bool,
+    retry: Retry,
+}
+
+/// What an attempt has won.
+pub(crate) struct Won {
+    pub name: Name,
+    pub token: u64,
+    /// Which run of its record this is, or 1.
+    pub attempt: u32,
+    /// Attempts of the same owner that may still reach Redis.
+    pub late_attempts: u32,
+    /// The grant on whose strength it entered.
+    pub under: Option<OwnerId>,
+    pub queue: Queue,
+}
+
+/// What its attempt saw of other waiters.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Queue {
+    /// It did not have to wait.
+    None,
+    /// It had to, so others are likely to be waiting too; and this one of the client's was first in line behind it.
+    Likely { successor: Option<OwnerId> },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// It has only what was left of its place in the queue, until its first renewal.
+    Handed,
+    Valid,
+    /// Loss is final, and no reply moves `valid_until` once it has passed.
+    Lost(LossReason),
+}
 
 /// How a grant would hear of its removal before its next renewal.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Monitoring {
+enum Monitoring {
     /// It would not, as it is too young.
     None,
     /// On the client's own channel if it is forced open, and otherwise by a check.
@@ -32,103 +87,51 @@ pub(crate) enum Monitoring {
     Checking,
 }
 
-pub(crate) struct Grant {
-    pub name: Name,
-    pub token: u64,
-    /// Which run of a `once` key this is.
-    pub attempt: u32,
-    /// The holds that rest on it, outermost first.
-    pub holds: SmallVec<[Id; 2]>,
-    pub since: Instant,
-    /// Attempts of the same owner that may still reach Redis.
-    pub late_attempts: u32,
-    /// A likely deadlock on it has been reported.
-    pub has_warned: bool,
-    /// It has only what was left of its place in the queue, until its first renewal.
-    is_handed: bool,
-    /// A hold on it has been released, so `min_hold` applies even if the last one is cancelled unused.
-    pub was_used: bool,
-    /// For a reader, the write grant on whose strength it entered.
-    pub writer: Option<OwnerId>,
-    /// Its owner had to wait, so others are likely to be waiting too.
-    pub was_contended: bool,
-    /// This client's waiter that was first in line behind it.
-    pub successor: Option<OwnerId>,
-    /// A renewal that it shared with others was refused, perhaps on its account.
-    pub is_in_doubt: bool,
-    /// Loss is final: nothing clears this, and no reply moves `valid_until` once it has passed.
-    lost: Option<LossReason>,
-    valid_until: Instant,
-    /// Until when the TTL in Redis lasts at least, with no margin taken off.
-    covered_until: Instant,
-    /// The end of the lease or of `max_hold`, past which it is not renewed. `None` until its hold has every name.
-    ends_at: Option<Instant>,
-    /// The TTL that a renewal sets. An extension may raise it.
-    ttl: Duration,
-    /// The time between two renewals.
-    period: Duration,
-    /// It is a plain lock, and every request for it sets the same lease.
-    pub is_plain: bool,
-    pub monitoring: Monitoring,
-    /// A notice of its removal came while a renewal was out, whose reply may therefore be stale.
-    is_suspect: bool,
-    pub retry: Retry,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Renewing {
+    /// With others, if its primitive can.
+    AsUsual,
+    /// Alone, since a renewal that it shared was refused, perhaps on its account.
+    Alone,
 }
 
+/// What the reply to a renewal has done to a grant.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Renewed {
+    Confirmed,
+    Failed,
+    Gone,
+}
+
+/// What is true of a grant.
 impl Grant {
-    /// A grant that a request won.
-    pub fn claimed(name: Name, hold: Id, token: u64, attempt: u32, sent: &Sent) -> Self {
-        let mut grant = Self { attempt, ..Self::new(name, hold, token, sent.at) };
-        grant.confirm(sent);
-        grant
+    pub fn won(&self) -> &Won {
+        &self.won
     }
 
-    /// A grant that lasts for a place in the queue from `start`. Its renewal is due at once.
-    pub fn handed(name: Name, hold: Id, token: u64, start: Instant) -> Self {
-        let valid_until = start + validity(name.spec.place());
-        let period = name.spec.place() / 3;
-        Self { is_handed: true, valid_until, period, ..Self::new(name, hold, token, start) }
+    pub fn name(&self) -> &Name {
+        &self.won.name
     }
 
-    fn new(name: Name, hold: Id, token: u64, start: Instant) -> Self {
-        let spec = &name.spec;
-        Self {
-            ttl: spec.ttl,
-            period: period_of(spec, spec.ttl),
-            is_plain: spec.family() == Family::Lock && spec.limit.is_none() && spec.min_hold.is_zero(),
-            monitoring: Monitoring::None,
-            is_suspect: false,
-            name,
-            token,
-            attempt: 1,
-            holds: smallvec![hold],
-            since: start,
-            late_attempts: 0,
-            has_warned: false,
-            is_handed: false,
-            was_used: false,
-            writer: None,
-            was_contended: false,
-            successor: None,
-            is_in_doubt: false,
-            lost: None,
-            valid_until: start,
-            covered_until: start,
-            ends_at: None,
-            retry: Retry::default(),
-        }
+    /// The holds that rest on it, outermost first.
+    pub fn holds(&self) -> &SmallVec<[Id; 2]> {
+        &self.holds
     }
 
-    /// Starts the lease, once the hold has all its names. A nested hold does not start it again.
-    pub fn begin(&mut self, last_sent: Instant, now: Instant) {
-        if self.ends_at.is_none() {
-            self.since = now;
-            self.ends_at = Some(self.name.spec.limit.map_or(Instant::NEVER, |limit| last_sent + limit));
-        }
+    pub fn since(&self) -> Instant {
+        self.since
+    }
+
+    pub fn retry(&self) -> &Retry {
+        &self.retry
+    }
+
+    pub fn was_used(&self) -> bool {
+        self.was_used
     }
 
     pub fn is_handed(&self) -> bool {
-        self.is_handed
+        self.state == State::Handed
     }
 
     pub fn valid_until(&self) -> Instant {
@@ -137,48 +140,26 @@ impl Grant {
 
     /// Whether it is known to be lost, and so is no longer renewed. [`loss`](Self::loss) also reads the clock.
     pub fn is_lost(&self) -> bool {
-        self.lost.is_some()
-    }
-
-    /// The first reason stands.
-    pub fn lose(&mut self, reason: LossReason) {
-        self.lost.get_or_insert(reason);
+        matches!(self.state, State::Lost(_))
     }
 
     /// Why it is not held at `now`, going by the clock alone.
     pub fn loss(&self, now: Instant) -> Option<LossReason> {
-        self.lost.or_else(|| {
-            (self.valid_until <= now).then_some(match (self.is_covered(), self.name.spec.is_leased) {
-                (false, _) => LossReason::Expired,
-                (true, true) => LossReason::Lease,
-                (true, false) => LossReason::MaxHold,
-            })
+        if let State::Lost(reason) = self.state {
+            return Some(reason);
+        }
+        (self.valid_until <= now).then(|| match (self.is_covered(), self.name().spec.is_leased) {
+            (false, _) => LossReason::Expired,
+            (true, true) => LossReason::Lease,
+            (true, false) => LossReason::MaxHold,
         })
     }
 
     /// When the watchdog next has to look at it.
     pub fn alarm(&self) -> Instant {
-        self.retry.due().min(self.valid_until).min(self.listens_at())
-    }
-
-    /// When it is old enough to listen for a forced release, unless it does already.
-    pub fn listens_at(&self) -> Instant {
-        if self.monitoring == Monitoring::None { self.since + LISTEN_AFTER } else { Instant::NEVER }
-    }
-
-    /// Whether it is old enough to be checked at this interval, and is not renewed as often anyway.
-    pub fn needs_check(&self, interval: Duration, now: Instant) -> bool {
-        self.monitoring == Monitoring::Listening
-            && !self.is_lost()
-            && self.since + interval <= now
-            && interval < self.period
-    }
-
-    /// Has it verified: now, or when the renewal that is out has been answered. Says whether that is now.
-    pub fn suspect(&mut self, now: Instant) -> bool {
-        let is_now = !self.is_lost() && self.retry.bring_forward(now);
-        self.is_suspect = !is_now;
-        is_now
+        let listens_at =
+            if self.monitoring == Monitoring::None { self.since + LISTEN_AFTER } else { Instant::NEVER };
+        self.retry.due().min(self.valid_until).min(listens_at)
     }
 
     pub fn ttl(&self) -> Duration {
@@ -187,18 +168,8 @@ impl Grant {
 
     /// The TTL that extends it to `until`: all of that time for a lease, which is never renewed.
     pub fn ttl_until(&self, until: Instant, now: Instant) -> Duration {
-        let spec = &self.name.spec;
+        let spec = &self.name().spec;
         (until - now).min(if spec.is_leased { Duration::MAX } else { spec.watchdog_timeout })
-    }
-
-    /// Takes an extension that Redis has confirmed.
-    pub fn extend(&mut self, until: Instant, sent: &Sent) {
-        self.ends_at = Some(self.end().max(until));
-        self.ttl = self.ttl.max(sent.ttl);
-        self.note_ttl(sent);
-        if !self.is_handed {
-            self.period = period_of(&self.name.spec, self.ttl);
-        }
     }
 
     /// The TTL that a renewal sets now. Zero only verifies.
@@ -215,15 +186,180 @@ impl Grant {
         self.covered_until >= self.end()
     }
 
-    /// Takes a claim or a renewal that has succeeded, and sets the time of the next.
-    pub fn confirm(&mut self, sent: &Sent) {
-        self.note_ttl(sent);
-        self.is_in_doubt = false;
-        let next = if std::mem::take(&mut self.is_suspect) {
-            sent.at
-        } else {
-            (sent.at + self.period).floor(self.period / 10)
+    /// The time between two renewals.
+    pub fn period(&self) -> Duration {
+        let spec = &self.name().spec;
+        // A lease on one name is never renewed, only verified. On several, each is renewed while the rest are gathered.
+        let is_only_verified = spec.targets.len() == 1 && spec.is_leased;
+        match self.state {
+            State::Handed => spec.place() / 3,
+            _ if is_only_verified => spec.watchdog_timeout / 3,
+            _ => self.ttl.min(spec.watchdog_timeout) / 3,
+        }
+    }
+
+    /// The script in which its next renewal may go with others.
+    pub fn shared_renewal(&self) -> Option<&'static Script> {
+        match (self.name().spec.renew_script(), self.renewing) {
+            (Renew::Together { any, .. }, Renewing::AsUsual) => Some(any),
+            _ => None,
+        }
+    }
+}
+
+/// How a grant changes.
+impl Grant {
+    /// A grant that a request won.
+    pub fn claimed(won: Won, hold: Id, sent: &Sent, now: Instant) -> Self {
+        let mut grant = Self::new(won, hold, sent.at, now);
+        grant.confirm(sent);
+        grant
+    }
+
+    /// A grant that lasts for a place in the queue from `start`. Its renewal is due at once.
+    pub fn handed(won: Won, hold: Id, start: Instant, now: Instant) -> Self {
+        let valid_until = start + validity(won.name.spec.place());
+        Self { state: State::Handed, valid_until, ..Self::new(won, hold, start, now) }
+    }
+
+    fn new(won: Won, hold: Id, start: Instant, now: Instant) -> Self {
+        Self {
+            ttl: won.name.spec.ttl,
+            won,
+            holds: smallvec![hold],
+            since: now,
+            state: State::Valid,
+            monitoring: Monitoring::None,
+            renewing: Renewing::AsUsual,
+            valid_until: start,
+            covered_until: start,
+            ends_at: None,
+            was_used: false,
+            was_reported: false,
+            retry: Retry::default(),
+        }
+    }
+
+    /// Starts the lease, once the hold has all its names. A nested hold does not start it again.
+    pub fn begin(&mut self, last_sent: Instant, now: Instant) {
+        if self.ends_at.is_none() {
+            self.since = now;
+            self.ends_at = Some(self.name().spec.limit.map_or(Instant::NEVER, |limit| last_sent + limit));
+        }
+    }
+
+    pub fn enter(&mut self, hold: Id) {
+        self.holds.push(hold);
+    }
+
+    pub fn leave(&mut self, hold: Id, was_used: bool) {
+        self.holds.retain(|other| *other != hold);
+        self.was_used |= was_used;
+    }
+
+    /// The first reason stands.
+    pub fn lose(&mut self, reason: LossReason) {
+        if !self.is_lost() {
+            self.state = State::Lost(reason);
+        }
+    }
+
+    /// One of the attempts that were still on their way is over.
+    pub fn end_late_attempt(&mut self) {
+        self.won.late_attempts -= 1;
+    }
+
+    /// True once, for a likely deadlock that is to be reported.
+    pub fn mark_reported(&mut self) -> bool {
+        !std::mem::replace(&mut self.was_reported, true)
+    }
+
+    /// True once, when it is to listen for a forced release: as soon as it is old enough, or that costs nothing.
+    pub fn begin_listening(&mut self, is_free: bool, now: Instant) -> bool {
+        let is_time = self.monitoring == Monitoring::None && (is_free || self.since + LISTEN_AFTER <= now);
+        if is_time {
+            self.monitoring = Monitoring::Listening;
+        }
+        is_time
+    }
+
+    /// Says whether it is old enough to be checked at this interval, and is not renewed as often anyway.
+    pub fn begin_check(&mut self, interval: Duration, now: Instant) -> bool {
+        let is_due = self.monitoring == Monitoring::Listening
+            && !self.is_lost()
+            && self.since + interval <= now
+            && interval < self.period();
+        if is_due {
+            self.monitoring = Monitoring::Checking;
+        }
+        is_due
+    }
+
+    pub fn end_check(&mut self) {
+        self.monitoring = Monitoring::Listening;
+    }
+
+    /// Has it verified: now, or when the renewal that is out has been answered. Says whether that is now.
+    pub fn suspect(&mut self, now: Instant) -> bool {
+        !self.is_lost() && self.retry.wake(now)
+    }
+
+    /// Says whether a renewal has just gone unanswered for too long.
+    pub fn time_out(&mut self, now: Instant) -> bool {
+        self.retry.time_out(now)
+    }
+
+    /// Waits for a renewal that is being sent. Gives the time of an earlier one that got no reply.
+    pub fn await_renewal(&mut self, sent: &Sent, config: &ClientConfig, ack: Option<Ack>) -> Option<Instant> {
+        // Short enough for two more tries before the deadline.
+        self.retry.await_reply(sent, config, ack, self.period() * 3 / 4, self.valid_until)
+    }
+
+    pub fn on_renewal(&mut self, sent: &Sent, result: &Result<Reply, Failure>, now: Instant) -> Renewed {
+        self.retry.receive(sent, result);
+        let confirmed = match result {
+            Ok(reply) if reply.text == "gone" => return Renewed::Gone,
+            Ok(reply) => match time_held(&reply.text, sent.ttl) {
+                Some(ttl) => require_replicas(reply).map(|()| ttl),
+                None => Err(unreadable(&reply.text)),
+            },
+            Err(failure) => Err(failure.clone()),
         };
+        match confirmed {
+            Ok(ttl) => self.confirm(&Sent { ttl, ..*sent }),
+            Err(failure) => {
+                self.retry.fail(now, failure, self.period() / 4);
+                return Renewed::Failed;
+            }
+        }
+        Renewed::Confirmed
+    }
+
+    /// Takes the refusal of a renewal that it shared, which says nothing of any one grant.
+    pub fn on_shared_refusal(&mut self, sent: &Sent, result: &Result<Reply, Failure>, now: Instant) {
+        if self.retry.receive(sent, result) {
+            self.renewing = Renewing::Alone;
+            self.retry.wake(now);
+        }
+    }
+
+    /// Takes an extension that Redis has confirmed.
+    pub fn extend(&mut self, until: Instant, sent: &Sent) {
+        self.ends_at = Some(self.end().max(until));
+        self.ttl = self.ttl.max(sent.ttl);
+        self.note_ttl(sent);
+    }
+
+    /// Takes a claim or a renewal that has succeeded, and sets the time of the next.
+    fn confirm(&mut self, sent: &Sent) {
+        self.note_ttl(sent);
+        self.renewing = Renewing::AsUsual;
+        let (period, left) = (self.period(), self.valid_until - sent.at);
+        let mut next = (sent.at + period).floor(period / 10);
+        // Another process may extend a named owner's hold, which it has to learn of before its own time is up.
+        if self.name().spec.has_owner() && left > LAST_LOOK {
+            next = next.min(sent.at + left * 2 / 3);
+        }
         self.retry.succeed(next);
     }
 
@@ -232,19 +368,9 @@ impl Grant {
         if !sent.ttl.is_zero() {
             self.valid_until = self.valid_until.max(sent.at + validity(sent.ttl));
             self.covered_until = self.covered_until.max(sent.at + sent.ttl);
-            if std::mem::take(&mut self.is_handed) {
-                self.period = period_of(&self.name.spec, self.ttl);
+            if self.is_handed() {
+                self.state = State::Valid;
             }
         }
     }
-
-    pub fn period(&self) -> Duration {
-        self.period
-    }
-}
-
-fn period_of(spec: &LockSpec, ttl: Duration) -> Duration {
-    // A lease on one name is never renewed, only verified. On several, each is renewed while the rest are gathered.
-    let is_only_verified = spec.targets.len() == 1 && spec.is_leased;
-    if is_only_verified { spec.watchdog_timeout / 3 } else { ttl.min(spec.watchdog_timeout) / 3 }
 }

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use super::ids::OwnerId;
+use crate::primitives::Waiting;
 use crate::{Instant, LockSpec, Reply};
 
 /// A message on a client's own channel.
@@ -45,10 +46,12 @@ pub(crate) enum HandOffState {
 
 impl HandOffState {
     /// A hand-off is short, so it has to be renewed while its holder works, which takes a thread. A lease, `max_hold`
-    /// and `min_hold` count from a claim, which sets the TTL exactly. A leader has to store its value.
+    /// and `min_hold` count from a claim, which sets the TTL exactly.
     pub fn new(spec: &LockSpec, has_own_thread: bool) -> Self {
         let has_time_limit = spec.limit.is_some() || !spec.min_hold.is_zero();
-        if has_own_thread && !has_time_limit && !spec.is_election() { Self::NoPlace } else { Self::MustClaim }
+        let takes_hand_offs =
+            matches!(spec.primitive.waiting, Waiting::InQueue { takes_hand_offs: true, .. });
+        if has_own_thread && takes_hand_offs && !has_time_limit { Self::NoPlace } else { Self::MustClaim }
     }
 
     /// Takes a refusal. Where there are replicas, only a claim can wait for them.

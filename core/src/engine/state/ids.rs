@@ -35,21 +35,3 @@ impl Ids {
         self.0
     }
 }
-
-/// Unwraps a look-up that can fail only through a bug in the engine.
-///
-/// A debug build, and so every test and the simulation, panics. A release build returns from the function with the
-/// default value, since a panic would cost the client all its other holds.
-///
-/// An id that comes from a host, a reply or a message may rightly be stale, and is looked up without this.
-macro_rules! known {
-    ($found:expr) => {
-        match $found {
-            Some(found) => found,
-            None if cfg!(debug_assertions) => panic!("`{}` found nothing", stringify!($found)),
-            None => return Default::default(),
-        }
-    };
-}
-
-pub(crate) use known;

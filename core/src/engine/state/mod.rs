@@ -1,6 +1,7 @@
 //! The engine's data. Each file here is one state machine or table, and knows nothing of the engine around it.
 
 pub(super) mod attempt;
+pub(super) mod broken;
 pub(super) mod calls;
 pub(super) mod channels;
 pub(super) mod grant;
@@ -11,18 +12,19 @@ pub(super) mod in_flight;
 pub(super) mod lifecycle;
 pub(super) mod name;
 pub(super) mod operation;
+pub(super) mod release;
 pub(super) mod renewals;
 pub(super) mod requests;
 pub(super) mod retry;
 pub(super) mod sighting;
 pub(super) mod timers;
-pub(super) mod watch;
 
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap as Map;
 
 use self::attempt::Attempt;
+use self::broken::{Checked, Known};
 use self::calls::Calls;
 use self::channels::Channels;
 use self::grant::Grant;
@@ -30,7 +32,8 @@ use self::hold::Hold;
 use self::ids::{Ids, OperationId, OwnerId};
 use self::in_flight::InFlight;
 use self::lifecycle::Lifecycle;
-use self::operation::{Detach, Operation};
+use self::operation::Operation;
+use self::release::Detach;
 use self::renewals::Renewals;
 use self::requests::RequestBuilder;
 use self::timers::Timers;
@@ -46,6 +49,17 @@ pub struct Identity {
     pub host: String,
     /// The process id, for `status`.
     pub pid: u32,
+}
+
+/// A transition that another has made due.
+#[derive(Clone, Copy)]
+pub(super) enum Work {
+    /// A hold goes on to its next name.
+    Proceed(Id),
+    /// A hold has left this grant, so another may enter.
+    PassTurn(OwnerId),
+    /// This attempt is next in line behind a release that has just been sent.
+    Claim(OwnerId),
 }
 
 /// One client's holds, waiters and watchdog, as a state machine.
@@ -78,8 +92,9 @@ pub struct Engine<T: Transport> {
     pub(super) channels: Channels,
     pub(super) lifecycle: Lifecycle<T::Mailbox>,
     pub(super) stats: Stats,
-    /// How many holds had been released when the alarm last rang.
-    pub(super) released_at_alarm: u64,
+    pub(super) work: VecDeque<Work>,
+    /// A transition has found these tables wrong.
+    pub(super) was_broken: bool,
     pub(super) reports_holds: bool,
     /// The last name that was reported to hold what may be data.
     pub(super) warned_of_data: String,
@@ -109,9 +124,33 @@ impl<T: Transport> Engine<T> {
             unchecked: Vec::new(),
             lifecycle: Lifecycle::default(),
             stats: Stats::default(),
-            released_at_alarm: 0,
+            work: VecDeque::new(),
+            was_broken: false,
             reports_holds: false,
             warned_of_data: String::new(),
         }
+    }
+}
+
+/// Look-ups of what has to be there.
+impl<T: Transport> Engine<T> {
+    #[track_caller]
+    pub(super) fn hold(&self, id: Id) -> Checked<&Hold<T::Mailbox>> {
+        self.holds.get(&id).map(Box::as_ref).known()
+    }
+
+    #[track_caller]
+    pub(super) fn hold_mut(&mut self, id: Id) -> Checked<&mut Hold<T::Mailbox>> {
+        self.holds.get_mut(&id).map(Box::as_mut).known()
+    }
+
+    #[track_caller]
+    pub(super) fn attempt(&self, owner: OwnerId) -> Checked<&Attempt> {
+        self.attempts.get(&owner).known()
+    }
+
+    #[track_caller]
+    pub(super) fn grant(&self, owner: OwnerId) -> Checked<&Grant> {
+        self.grants.get(&owner).map(Box::as_ref).known()
     }
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use crate::LockSpec;
 use crate::inspection::note::Subject;
-use crate::options::Family;
 use crate::protocol::keys::Target;
 
 #[derive(Clone)]
@@ -23,6 +22,6 @@ impl Name {
     }
 
     pub fn subject(&self) -> Subject {
-        Subject { is_once: self.spec.family() == Family::Once, name: self.text().into() }
+        Subject::new(&self.spec, self.text())
     }
 }

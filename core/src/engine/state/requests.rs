@@ -2,22 +2,25 @@
 
 use std::time::Duration;
 
-use super::grant::Grant;
-use super::ids::{OwnerId, known};
+use super::grant::{Grant, Queue};
+use super::ids::OwnerId;
 use super::name::Name;
+use super::operation::Force;
+use super::release::{Detach, Release};
 use crate::host::time::millis;
 use crate::inspection::note;
-use crate::options::{Access, Entry, Family};
+use crate::options::Entry;
+use crate::primitives::ticket::ID_SUFFIX;
+use crate::primitives::{HolderField, Primitive, Renew};
 use crate::protocol::scripts;
-use crate::protocol::ticket::ID_SUFFIX;
-use crate::{Ack, ClientConfig, Ending, ForceOptions, Kind, Lane, Request, Script};
+use crate::{Ack, ClientConfig, Ending, Instant, Lane, Request, Script};
 
 /// How long a late acquire is kept out.
 const TOMBSTONE: Duration = Duration::from_secs(10);
 /// Replicas have no less time to acknowledge for a lease that is shorter than this.
 const SHORT_LEASE: Duration = Duration::from_secs(1);
-/// A larger result gains nothing from sharing a script, and would be copied once more.
-const LARGEST_SHARED_RESULT: usize = 4096;
+/// A release with a larger result gains nothing from sharing a script, and would be copied once more.
+const LARGEST_SHARED_RELEASE: usize = 4608;
 /// How long a forced release is retried at most, and half of how long Redis remembers having done it.
 pub(crate) const FORCE_RETRIES: Duration = Duration::from_secs(10);
 
@@ -34,21 +37,9 @@ pub(crate) struct Renewal<'a> {
 impl Renewal<'_> {
     /// Whether the hold is held once, and every request for it sets the same lease.
     fn is_plain(&self) -> bool {
-        self.grant.is_plain && self.grant.holds.len() == 1
+        let spec = &self.grant.name().spec;
+        spec.limit.is_none() && spec.min_hold.is_zero() && self.grant.holds().len() == 1
     }
-}
-
-/// What a release has to do besides freeing the lock.
-pub(crate) struct ReleaseArguments<'a> {
-    /// What is left of `min_hold`.
-    pub keep: Duration,
-    /// An attempt may still arrive.
-    pub needs_tombstone: bool,
-    /// The record of the token may have expired during the hold.
-    pub is_old: bool,
-    /// The owner's number is that of a ticket.
-    pub is_ticket: bool,
-    pub ending: &'a Ending,
 }
 
 pub(crate) struct RequestBuilder {
@@ -88,158 +79,140 @@ impl RequestBuilder {
         owner: OwnerId,
         place: Duration,
         claims: bool,
-        writer: Option<OwnerId>,
+        under: Option<OwnerId>,
     ) -> Request {
         let spec = &name.spec;
         let lane = if claims { Lane::Caller } else { Lane::Watchdog };
-        let scripts = spec.family().scripts();
-        let script = match (&spec.entry, &scripts.tickets) {
-            (Entry::Campaign(_), _) => &scripts::CAMPAIGN,
-            (Entry::Ticket(_), Some([_, adopt])) => adopt,
-            _ => &scripts.acquire,
-        };
-        let mut request = self.keys(script, lane, spec.family(), name, true);
+        let mut request = self.with_all_keys(spec.acquire_script(), lane, spec.primitive, name);
         self.push_owner(&mut request, owner);
         self.push_details(&mut request, &spec.label_line, &spec.want, place);
         request.push_number(if claims { millis(spec.ttl.max(spec.min_hold)) } else { 0 });
-        match (spec.access, writer) {
-            (Access::Once(terms), _) => terms.push_for_acquire(&mut request, &spec.request_line),
-            (_, Some(writer)) => self.push_owner(&mut request, writer),
-            (_, None) => {}
-        }
-        match &spec.entry {
-            Entry::Campaign(value) if claims => _ = request.push("").push(value),
-            Entry::Ticket(id) => _ = request.push(id),
-            Entry::Campaign(_) | Entry::Queue => {}
+        let under = under.map(|under| self.owner_id(under));
+        match (&spec.entry, &spec.record, &spec.claim_argument) {
+            (Entry::Ticket(id), ..) => _ = request.push(id),
+            (Entry::Owner(named), ..) => {
+                request.push(&under.unwrap_or_default()).push(&named.id).push(named.if_holding.as_str());
+            }
+            (_, Some(record), _) => record.push_for_acquire(&mut request),
+            (.., Some(argument)) if claims => _ = request.push(&under.unwrap_or_default()).push(argument),
+            _ => under.into_iter().for_each(|under| _ = request.push(&under)),
         }
         request
     }
 
-    /// Only plain locks may be more than one.
+    /// There may be more than one only if they [share a script](Grant::shared_renewal).
     pub fn renew(&self, renewals: &[Renewal<'_>]) -> Option<Request> {
-        let (first, others) = renewals.split_first()?;
-        let family = first.grant.name.spec.family();
-        if !others.is_empty() && renewals.iter().all(|renewal| renewal.is_plain() && renewal.ttl == first.ttl)
-        {
-            return Some(self.renew_plain(renewals, first.ttl));
+        let first = renewals.first()?;
+        let (name, is_alike) = (first.grant.name(), |it: &Renewal<'_>| it.is_plain() && it.ttl == first.ttl);
+        let (script, are_alike) = match name.spec.renew_script() {
+            Renew::Alone(script) => return Some(self.renew_alone(script, first)),
+            Renew::Together { alike, .. } if renewals.len() > 1 && renewals.iter().all(is_alike) => {
+                (alike, true)
+            }
+            Renew::Together { any, .. } => (any, false),
+        };
+        let mut request = Request::new(script, Lane::Watchdog);
+        for renewal in renewals {
+            request.push_key(&[&renewal.grant.name().target().key]);
         }
-        let mut request =
-            self.keys(&family.scripts().renew, Lane::Watchdog, family, &first.grant.name, false);
-        for other in others {
-            request.push_key(&[&other.grant.name.target().key]);
+        if are_alike {
+            request.push_number(millis(first.ttl));
         }
         for &Renewal { grant, owner, ttl } in renewals {
-            if family == Family::Lock {
-                self.push_owner(&mut request, owner);
-            } else {
-                self.push_caller(&mut request, owner, &grant.name.spec.want);
-            }
-            request.push_number(grant.token).push_number(millis(ttl)).push_number(grant.holds.len() as u64);
-        }
-        Some(request)
-    }
-
-    fn renew_plain(&self, renewals: &[Renewal<'_>], ttl: Duration) -> Request {
-        let mut request = Request::new(&scripts::RENEW_MANY, Lane::Watchdog);
-        for renewal in renewals {
-            request.push_key(&[&renewal.grant.name.target().key]);
-        }
-        request.push_number(millis(ttl));
-        for renewal in renewals {
-            self.push_owner(&mut request, renewal.owner);
-            request.push_number(renewal.grant.token);
-        }
-        request
-    }
-
-    pub fn release(
-        &self,
-        name: &Name,
-        owner: OwnerId,
-        lane: Lane,
-        arguments: &ReleaseArguments<'_>,
-    ) -> Request {
-        let family = name.spec.family();
-        let script = if name.spec.is_election() { &scripts::RESIGN } else { &family.scripts().release };
-        let mut request = self.keys(script, lane, family, name, true);
-        if arguments.is_ticket {
-            self.push_ticket(&mut request, owner);
-        } else {
             self.push_owner(&mut request, owner);
+            request.push_number(grant.won().token);
+            if !are_alike {
+                request.push_number(millis(ttl)).push_number(grant.holds().len() as u64);
+            }
         }
-        self.push_details(&mut request, &name.spec.label_line, &name.spec.want, Duration::ZERO);
+        Some(request)
+    }
+
+    fn renew_alone(&self, script: &'static Script, &Renewal { grant, owner, ttl }: &Renewal<'_>) -> Request {
+        let (name, spec) = (grant.name(), &grant.name().spec);
+        let mut request = self.with_held_keys(script, Lane::Watchdog, spec.primitive, name);
+        if spec.has_owner() {
+            self.push_queue_keys(&mut request, spec.primitive, name);
+        }
+        request.push(&self.holder_id(name, owner));
+        self.push_details(&mut request, "", &spec.want, Duration::ZERO);
+        request
+            .push_number(grant.won().token)
+            .push_number(millis(ttl))
+            .push_number(grant.holds().len() as u64);
+        request
+    }
+
+    pub fn release(&self, release: &Release, lane: Lane, now: Instant) -> Request {
+        let (spec, keep) = (&release.name.spec, release.min_hold_left(now));
+        let mut request = self.with_all_keys(spec.release_script(), lane, spec.primitive, &release.name);
+        match release.is_ticket {
+            true => self.push_ticket(&mut request, release.owner),
+            false => self.push_owner(&mut request, release.owner),
+        }
+        self.push_details(&mut request, &spec.label_line, &spec.want, Duration::ZERO);
         // Without these arguments a hold takes its short path.
-        if family == Family::Once
-            || arguments.needs_tombstone
-            || arguments.is_old
-            || !arguments.keep.is_zero()
-        {
-            let tombstone = TOMBSTONE * u32::from(arguments.needs_tombstone);
-            request.push_number(millis(arguments.keep)).push_number(millis(tombstone));
-        } else if !name.spec.is_election() {
-            request.sharing = Some(family.sharing()[1]);
+        let is_usual =
+            !(release.needs_tombstone || release.is_old(now) || spec.has_owner()) && keep.is_zero();
+        if !is_usual || spec.record.is_some() {
+            request
+                .push_number(millis(keep))
+                .push_number(millis(TOMBSTONE * u32::from(release.needs_tombstone)));
         }
-        if let Access::Once(terms) = name.spec.access {
-            let length = terms.push_for_release(&mut request, arguments.ending);
-            request.sharing = Some(family.sharing()[1]).filter(|_| length <= LARGEST_SHARED_RESULT);
+        if let Some(named) = spec.owner() {
+            request.push(&named.id).push(&release.used().map(|it| it.token.to_string()).unwrap_or_default());
+        }
+        if let Some(record) = &spec.record {
+            record.push_for_release(&mut request, release.ending.as_ref().unwrap_or(&Ending::Unused));
+        }
+        // A shared script would leave a name with waiters to a second request.
+        let is_unwanted = release.granted.is_none_or(|granted| granted.queue == Queue::None);
+        if is_unwanted && (is_usual || spec.record.is_some()) && request.size() <= LARGEST_SHARED_RELEASE {
+            request.sharing = spec.primitive.shared_scripts.releases;
+        }
+        match release.stores_result() {
+            true => request.ack = self.ack(spec.ttl),
+            false => request.repeat_for = release.ttl.max(spec.place()),
         }
         request
     }
 
-    pub fn detach(
-        &self,
-        name: &Name,
-        owner: OwnerId,
-        ticket: OwnerId,
-        keep: Duration,
-        needs_tombstone: bool,
-    ) -> Option<Request> {
-        let family = name.spec.family();
-        let [script, _] = known!(&family.scripts().tickets);
-        let mut request = self.keys(script, Lane::Caller, family, name, true);
-        self.push_owner(&mut request, owner);
-        self.push_details(&mut request, &name.spec.label_line, &name.spec.want, Duration::ZERO);
-        request.push_number(millis(keep)).push_number(millis(TOMBSTONE * u32::from(needs_tombstone)));
-        self.push_ticket(&mut request, ticket);
-        request.ack = self.ack(name.spec.watchdog_timeout);
+    pub fn detach(&self, detach: &Detach) -> Option<Request> {
+        let Release { name, owner, needs_tombstone, .. } = detach.current();
+        let (spec, script) = (&name.spec, name.spec.primitive.scripts.transfers?.detach);
+        let mut request = self.with_all_keys(script, Lane::Caller, spec.primitive, name);
+        self.push_owner(&mut request, *owner);
+        self.push_details(&mut request, &spec.label_line, &spec.want, Duration::ZERO);
+        request.push_number(millis(detach.keep)).push_number(millis(TOMBSTONE * u32::from(*needs_tombstone)));
+        self.push_ticket(&mut request, detach.ticket);
+        request.ack = self.ack(spec.watchdog_timeout);
         Some(request)
     }
 
-    pub fn leader(&self, name: &Name, lane: Lane) -> Request {
-        let mut request = Request::new(&scripts::LEADER, lane);
+    pub fn question(&self, name: &Name, script: &'static Script, lane: Lane) -> Request {
+        let mut request = Request::new(script, lane);
         request.push_key(&[&name.target().key]);
         request
     }
 
     /// Looks for the field that shows a hold.
     pub fn check(&self, name: &Name, owner: OwnerId) -> Request {
-        let (mut request, owner) = (Request::new(&scripts::CHECK, Lane::Watchdog), self.owner_id(owner));
-        request.push_key(&[&name.target().key]);
-        match name.spec.access {
-            Access::Once(_) => request.push("owner").push(&owner),
-            Access::Hold(Kind::Write) => request.push_joined(&[&owner, ":write"]).push(""),
-            Access::Hold(_) => request.push(&owner).push(""),
+        let (mut request, id) =
+            (self.question(name, scripts::CHECK, Lane::Watchdog), self.holder_id(name, owner));
+        match name.spec.primitive.keys.holder_field {
+            HolderField::IdThen(suffix) => request.push_joined(&[&id, suffix]).push(""),
+            HolderField::ValueOf(field) => request.push(field).push(&id),
         };
-        request.sharing = Some(&scripts::CHECK_EACH);
+        request.sharing = Some(scripts::CHECK_EACH);
         request
     }
 
-    /// `result` is what to resolve a `once` key with.
-    pub fn force(
-        &self,
-        name: &Name,
-        family: Family,
-        owner: OwnerId,
-        options: &ForceOptions,
-        result: Option<&str>,
-    ) -> Request {
-        let mut request = self.keys(&family.scripts().force, Lane::Caller, family, name, true);
-        self.push_caller(&mut request, owner, "-");
+    pub fn force(&self, Force { name, primitive, owner, options, result }: &Force) -> Request {
+        let mut request = self.with_all_keys(primitive.scripts.force, Lane::Caller, primitive, name);
+        self.push_owner(&mut request, *owner);
+        self.push_details(&mut request, "", "-", Duration::ZERO);
         request.push_number(millis(FORCE_RETRIES * 2));
-        match options.token {
-            Some(token) => request.push_number(token),
-            None => request.push(""),
-        };
+        request.push(&options.token.map(|token| token.to_string()).unwrap_or_default());
         request.push(options.holder_id.as_deref().unwrap_or("")).push_number(options.foreign);
         if let Some(result) = result {
             request.push(result).ack = self.ack(name.spec.ttl);
@@ -247,60 +220,61 @@ impl RequestBuilder {
         request
     }
 
-    pub fn status(&self, name: &Name, family: Family) -> Request {
-        let mut request = self.keys(&family.scripts().status, Lane::Caller, family, name, false);
+    pub fn status(&self, name: &Name, primitive: &Primitive) -> Request {
+        let mut request = self.with_held_keys(primitive.scripts.status, Lane::Caller, primitive, name);
         request.push_key(&name.target().companion(&self.prefix, NOTES));
-        self.push_queue_keys(&mut request, family, name);
-        self.push_caller(&mut request, OwnerId(0), "-");
+        self.push_queue_keys(&mut request, primitive, name);
+        self.push_owner(&mut request, OwnerId(0));
+        self.push_details(&mut request, "", "-", Duration::ZERO);
         request
     }
 
     pub fn note(&self, name: &Name, old: &str, new: &str) -> Request {
-        let mut request = Request::new(&scripts::NOTE, Lane::Watchdog);
-        request.push_key(&[&name.target().key]).push_key(&name.target().companion(&self.prefix, NOTES));
+        let mut request = self.question(name, scripts::NOTE, Lane::Watchdog);
+        request.push_key(&name.target().companion(&self.prefix, NOTES));
         request.push(old).push(new).push_number(millis(note::LIFETIME));
         request
     }
 
     pub fn ping(&self) -> Request {
-        let mut request = Request::new(&scripts::PING, Lane::Caller);
+        let mut request = Request::new(scripts::PING, Lane::Caller);
         request.push_key(&[&self.prefix, "watchlock:ping"]);
         request
     }
 
-    /// The keys that a hold always has and then, `with_queue`, those that come and go.
-    fn keys(
+    /// The keys that a hold always has.
+    fn with_held_keys(
         &self,
         script: &'static Script,
         lane: Lane,
-        family: Family,
+        primitive: &Primitive,
         name: &Name,
-        with_queue: bool,
     ) -> Request {
-        let (target, prefix) = (name.target(), &self.prefix);
-        let kind = family.role_prefix();
-        let mut request = Request::new(script, lane);
-        request.push_key(&[&target.key]);
-        if !kind.is_empty() {
-            request.push_key(&target.companion(prefix, [kind, "leases"]));
-            request.push_key(&target.companion(prefix, [kind, "holders"]));
-        }
-        if with_queue {
-            self.push_queue_keys(&mut request, family, name);
+        let mut request = self.question(name, script, lane);
+        for role in primitive.keys.roles {
+            request.push_key(&name.target().companion(&self.prefix, [primitive.keys.role_prefix, role]));
         }
         request
     }
 
-    fn push_queue_keys(&self, request: &mut Request, family: Family, name: &Name) {
-        let kind = family.role_prefix();
-        for role in [[kind, "queue"], [kind, "deadlines"], ["", "token"]] {
-            request.push_key(&name.target().companion(&self.prefix, role));
-        }
+    /// Those, and then the keys that come and go.
+    fn with_all_keys(
+        &self,
+        script: &'static Script,
+        lane: Lane,
+        primitive: &Primitive,
+        name: &Name,
+    ) -> Request {
+        let mut request = self.with_held_keys(script, lane, primitive, name);
+        self.push_queue_keys(&mut request, primitive, name);
+        request
     }
 
-    fn push_caller(&self, request: &mut Request, owner: OwnerId, want: &str) {
-        self.push_owner(request, owner);
-        self.push_details(request, "", want, Duration::ZERO);
+    fn push_queue_keys(&self, request: &mut Request, primitive: &Primitive, name: &Name) {
+        let own = primitive.keys.role_prefix;
+        for role in [[own, "queue"], [own, "deadlines"], ["", "token"]] {
+            request.push_key(&name.target().companion(&self.prefix, role));
+        }
     }
 
     /// The arguments that `common.lua` reads after the owner id.
@@ -325,6 +299,11 @@ impl RequestBuilder {
 
     pub fn owner_id(&self, owner: OwnerId) -> String {
         [self.uuid.as_str(), ":", itoa::Buffer::new().format(owner.0)].concat()
+    }
+
+    /// The id under which Redis keeps a grant.
+    pub fn holder_id(&self, name: &Name, owner: OwnerId) -> String {
+        name.spec.owner().map_or_else(|| self.owner_id(owner), |named| named.id.to_string())
     }
 
     /// The number in an owner id, if it is one of this client's.

@@ -30,6 +30,8 @@ pub(crate) struct Retry {
     /// Since when an answer has been owed.
     owed_since: Option<Instant>,
     failures: Option<Box<Failures>>,
+    /// When news came that the last copy cannot have taken into account.
+    woken_at: Option<Instant>,
 }
 
 /// What has gone wrong since the last answer.
@@ -92,8 +94,13 @@ impl Retry {
         self.owed_since = self.owed_since.map(|_| now);
     }
 
-    /// Makes the next request due at once, unless a copy is being waited for. Says whether it did.
-    pub fn bring_forward(&mut self, now: Instant) -> bool {
+    pub fn is_woken(&self) -> bool {
+        self.woken_at.is_some()
+    }
+
+    /// Makes another copy due: now, or when the one that is out has been answered. Says whether that is now.
+    pub fn wake(&mut self, now: Instant) -> bool {
+        self.woken_at = Some(now);
         if !self.is_waiting() {
             self.due = now;
         }
@@ -121,6 +128,7 @@ impl Retry {
         }
         self.due = sent.at + timeout.min(longest);
         self.owed_since.get_or_insert(sent.at);
+        self.woken_at = None;
         self.unanswered += 1;
         self.runs += 1;
         self.awaited = Some((sent.id, sent.at));
@@ -150,12 +158,12 @@ impl Retry {
         self.awaited.take_if(|(id, _)| *id == sent.id).is_some()
     }
 
-    /// Forgets the failures. Unless a copy is still out, the next request is due at `next`.
+    /// Forgets the failures. Unless a copy is still out, the next request is due at `next`, or at once if woken.
     pub fn succeed(&mut self, next: Instant) {
         self.failures = None;
         self.owed_since = None;
         if !self.is_waiting() {
-            self.due = next;
+            self.due = self.woken_at.unwrap_or(next);
         }
     }
 

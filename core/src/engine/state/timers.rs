@@ -32,8 +32,6 @@ pub(crate) enum Timer {
     Checks,
     /// Unsubscribing from the channels that nobody needs.
     Channels,
-    /// Only keeps the alarm near while holds come and go, since the next one will need it.
-    NextHold,
     /// The next step of closing.
     Close,
 }

@@ -1,15 +1,18 @@
-//! The text that stands for a detached hold.
+//! A detached hold: the text that stands for it, and the lock that takes it over.
 //!
 //! It is `wl1.` and then, in URL-safe Base64, a checksum and the line `<id> <want> <min_hold in ms>`, followed by each
 //! name as `<length>:<name>`. The checksum covers the client's prefix too, which the ticket does not hold.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use crate::Error;
+use super::Kind;
 use crate::host::time::millis;
+use crate::options::{Entry, SHORTEST_LEASE, finite};
+use crate::{ClientConfig, Error, LockOptions, LockSpec, Spelling};
 
 const VERSION: &str = "wl1.";
 const CHECKSUM_BYTES: usize = 4;
@@ -18,17 +21,42 @@ const MAX_TICKET_BYTES: usize = 2 * 1024 * 1024;
 /// Ends the id under which Redis keeps a detached hold. No live hold has it, so no ticket can take one.
 pub(crate) const ID_SUFFIX: &str = "-detached";
 
+impl LockSpec {
+    /// Checks the ticket of a detached hold, and gives the lock that takes it over.
+    pub fn adopting(config: &ClientConfig, text: &str, options: &LockOptions) -> Result<Arc<Self>, Error> {
+        if options.owner.is_some() {
+            return Err(Error::InvalidArgument("a ticket cannot be adopted with an owner".into()));
+        }
+        let Ticket { id, want, min_hold, names } = Ticket::parse(text, &config.prefix)?;
+        let (primitive, want) = Kind::from_want(&want).ok_or_else(|| malformed(text))?.describe()?;
+        let mut spec = Self::on_names(config, primitive, want, &names, options)?;
+        // This may outlast the taker's lease or `max_hold`. The hold then ends, and the name stays taken.
+        spec.min_hold = spec.min_hold.max(finite(min_hold).unwrap_or_default());
+        spec.entry = Entry::Ticket([&id, ID_SUFFIX].concat().into());
+        Ok(Arc::new(spec))
+    }
+}
+
+/// How long a detached hold waits to be adopted.
+pub(crate) fn check_keep(keep: Option<Duration>) -> Result<Duration, Error> {
+    Ok(Spelling::default().bounded("keep", keep, SHORTEST_LEASE)?.unwrap_or(Duration::from_secs(60)))
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct Ticket {
     /// An owner id, without [`ID_SUFFIX`].
-    pub id: String,
-    pub want: String,
+    id: String,
+    want: String,
     /// What was left of the sender's `min_hold`.
-    pub min_hold: Duration,
-    pub names: Vec<String>,
+    min_hold: Duration,
+    names: Vec<String>,
 }
 
 impl Ticket {
+    pub fn new(id: String, spec: &LockSpec, min_hold: Duration) -> Self {
+        Self { id, want: spec.want.to_string(), min_hold, names: spec.names().map(String::from).collect() }
+    }
+
     pub fn write(&self, prefix: &str) -> String {
         let mut body = format!("{} {} {}\n", self.id, self.want, millis(self.min_hold));
         body.extend(self.names.iter().map(|name| format!("{}:{name}", name.len())));
@@ -36,7 +64,7 @@ impl Ticket {
         [VERSION, &URL_SAFE_NO_PAD.encode(bytes)].concat()
     }
 
-    pub fn parse(text: &str, prefix: &str) -> Result<Self, Error> {
+    fn parse(text: &str, prefix: &str) -> Result<Self, Error> {
         Self::read(text, prefix).ok_or_else(|| malformed(text))
     }
 
@@ -59,7 +87,7 @@ impl Ticket {
     }
 }
 
-pub(crate) fn malformed(text: &str) -> Error {
+fn malformed(text: &str) -> Error {
     let start: String = text.chars().take(12).collect();
     Error::InvalidArgument(format!(
         "ticket ({start:?}..., {} bytes) must be the whole of what detach gave, on a client with the same prefix",
