@@ -37,6 +37,8 @@ pub struct Order {
     pub shares_task: bool,
     /// The ticket that it races others for.
     pub ticket: Option<String>,
+    /// Whether it only resumes its owner's hold.
+    pub resumes: bool,
 }
 
 impl Order {
@@ -50,6 +52,7 @@ impl Order {
             is_within: false,
             shares_task: false,
             ticket: None,
+            resumes: false,
         }
     }
 }
@@ -107,6 +110,7 @@ impl World<'_> {
         let want = match self.plan.theme {
             Theme::Lock => Want::Hold(Kind::Lock),
             Theme::Election => return Order::new(Want::Hold(Kind::Lock), names, options),
+            Theme::Owners => return self.draw_owners_order(),
             Theme::LockAll => {
                 names = (0..random.u32(1..=4)).map(|_| random.pick(&[0, 1, 2])).collect();
                 Want::Hold(Kind::Lock)
@@ -133,6 +137,24 @@ impl World<'_> {
         options.min_hold = sometimes(10, MS, timeout).map(|time| time.min(limit));
         options.reentrant = random.pick(&[None, None, None, Some(true), Some(true), Some(false)]);
         Order::new(want, names, options)
+    }
+
+    fn draw_owners_order(&mut self) -> Order {
+        let (random, permits) = (&mut self.random, self.plan.permits);
+        let (kind, names) = match permits {
+            1 => (Kind::Lock, vec![0]),
+            2 => (Kind::Lock, (0..2).map(|_| random.pick(&[0, 1, 2])).collect()),
+            _ => (Kind::Semaphore { permits, count: random.u32(1..=permits) }, vec![0]),
+        };
+        let resumes = random.percent(20);
+        let options = LockOptions {
+            owner: Some(random.pick(&["x", "y"]).into()),
+            lease: Some(Duration::from_millis(50 + random.span(self.plan.timeout) / MS)),
+            wait: (resumes || random.percent(10)).then_some(Duration::ZERO),
+            reentrant: random.percent(20).then_some(false),
+            ..LockOptions::default()
+        };
+        Order { resumes, ..Order::new(Want::Hold(kind), names, options) }
     }
 
     fn add_job(&mut self, client: usize, order: Order, delay: Time) {
@@ -166,6 +188,9 @@ impl World<'_> {
             }
             Want::Hold(kind) => match &order.ticket {
                 Some(ticket) => LockSpec::adopting(config, ticket, &options),
+                None if order.resumes => {
+                    LockSpec::new(config, kind, &names, &options).and_then(|it| it.resuming())
+                }
                 None => LockSpec::new(config, kind, &names, &options),
             },
             Want::Once { fingerprint, on_crash } => {
@@ -315,7 +340,7 @@ impl World<'_> {
         };
         // A task does one thing at a time, so no more than one child shares it.
         let mut is_task_free = true;
-        while self.plan.theme != Theme::Election
+        while !matches!(self.plan.theme, Theme::Election | Theme::Owners)
             && !order.is_alias
             && self.jobs.len() < 2 * self.plan.jobs
             && self.random.percent(25)
@@ -353,6 +378,9 @@ impl World<'_> {
         self.jobs[job].was_held_to_the_end = self.check_hold(job)?;
         note!(self, "job {job} releases: {ending:?}");
         self.jobs[job].ending = Some(ending.clone());
+        if self.plan.theme == Theme::Owners {
+            self.note_release_by_owner(job);
+        }
         let command = if self.may_detach(job) && self.random.percent(25) {
             Command::Detach(id, Some(Duration::from_millis(10 + self.random.span(self.plan.timeout) / MS)))
         } else {
@@ -372,7 +400,7 @@ impl World<'_> {
         let order = &self.jobs[job].order;
         let is_nested =
             order.parent.is_some() || self.jobs.iter().any(|other| other.order.parent == Some(job));
-        let is_lock = !matches!(self.plan.theme, Theme::Once | Theme::Election);
+        let is_lock = !matches!(self.plan.theme, Theme::Once | Theme::Election | Theme::Owners);
         is_lock && !is_nested && order.options.min_hold.is_none() && self.jobs.len() < 3 * self.plan.jobs
     }
 

@@ -17,6 +17,8 @@ pub enum Theme {
     Semaphore,
     Once,
     Election,
+    /// Callers name one of two owners, and some only resume.
+    Owners,
     /// Locks, read/write locks and semaphores on one name, which is a mistake but must be a safe one.
     Mixed,
 }
@@ -52,10 +54,11 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(seed: u64, random: &mut Rng) -> Self {
-        use Theme::{Election, Lock, LockAll, Mixed, Once, ReadWrite, Semaphore};
+        use Theme::{Election, Lock, LockAll, Mixed, Once, Owners, ReadWrite, Semaphore};
 
         let theme =
             random.pick(&[Lock, Lock, Lock, LockAll, ReadWrite, ReadWrite, Semaphore, Once, Mixed, Election]);
+        let theme = if seed % 12 == 5 { Owners } else { theme };
         let timeout = random.pick(&[200, 300, 900, 3600]) * MS;
         let is_rough = random.percent(75);
         let mut faults: Vec<_> = Fault::ALL.into_iter().filter(|_| random.percent(25)).collect();
@@ -81,7 +84,7 @@ impl Plan {
             has_pubsub: !is_rough || random.percent(90),
             has_replica,
             waits_for_replica: random.percent(80),
-            has_redisson: !matches!(theme, Semaphore | Once | Election) && random.percent(30),
+            has_redisson: !matches!(theme, Semaphore | Once | Election | Owners) && random.percent(30),
             redisson_listens: random.bool(),
             is_cluster: random.percent(30),
         }

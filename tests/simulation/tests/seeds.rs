@@ -29,6 +29,7 @@ fn runs_reach_the_rare_outcomes() {
         "once: later attempts",
         "once: outcome unknown",
         "overlaps within the stated limits",
+        "owners: holds joined",
         "pairs of nested holds",
         "replica: no acknowledgement in time",
     ] {

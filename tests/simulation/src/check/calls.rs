@@ -33,7 +33,9 @@ impl World<'_> {
         require!(self.check_hold(job)?, LossIsTold, "job {job} was given an expired hold");
         for grant in self.jobs[job].grants.clone() {
             self.check_trust(grant)?;
-            self.check_nesting(job, grant)?;
+            if self.plan.theme != Theme::Owners {
+                self.check_nesting(job, grant)?;
+            }
             self.check_room(grant)?;
             let (grant, options) = (&mut self.ledger.grants[grant], &self.jobs[job].order.options);
             if grant.ends_by.is_none() {
@@ -193,6 +195,9 @@ impl World<'_> {
             Some(LossReason::Lease | LossReason::MaxHold) => ("holds lost: time was up", self.has_limit(job)),
             Some(LossReason::Closed) if self.plan.theme == Theme::Election => {
                 ("leaders asked to stop", self.clients[self.jobs[job].client].is_closing)
+            }
+            Some(LossReason::Closed) if self.plan.theme == Theme::Owners => {
+                ("owners: holds left by a close", self.clients[self.jobs[job].client].is_closing)
             }
             Some(LossReason::Closed) => {
                 ("holds lost: closed", self.ledger.is_past_grace(self.jobs[job].client, self.now))

@@ -5,12 +5,14 @@ use watchlock_model::Message;
 
 use super::{Grant, Run, field_of};
 use crate::jobs::State;
+use crate::plan::Theme;
 use crate::redisson::hold_key;
 use crate::world::World;
 use crate::{Checked, MS, Time};
 
 impl World<'_> {
     pub fn check_run(&mut self, run: &Run<'_>, messages: &[Message]) -> Checked {
+        let has_owners = self.plan.theme == Theme::Owners;
         match run.verb {
             "acquire" => self.check_attempt(run)?,
             "adopt" => {
@@ -26,12 +28,14 @@ impl World<'_> {
                     self.note_detached(run);
                 }
             }
+            "acquire-as-owner" => self.check_owners_attempt(run)?,
             "release" => self.check_release(run)?,
             "force" if run.reply == "released" => self.note_forced(run),
             "renew" => self.note_renewal(run),
             _ => {}
         }
-        for message in messages {
+        // A named owner claims what it is handed.
+        for message in messages.iter().filter(|_| !has_owners) {
             self.check_hand_off(run, message)?;
         }
         self.check_ttl(run.name)
@@ -126,7 +130,7 @@ impl World<'_> {
         self.check_room(grant).map(|()| grant)
     }
 
-    fn add_grant(&mut self, name: usize, owner: &str, kind: Option<Kind>, writer: &str) -> usize {
+    pub(super) fn add_grant(&mut self, name: usize, owner: &str, kind: Option<Kind>, writer: &str) -> usize {
         self.ledger.grants.push(Grant {
             name,
             owner: owner.into(),

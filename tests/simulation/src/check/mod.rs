@@ -6,6 +6,7 @@
 mod calls;
 mod grants;
 mod once;
+mod owners;
 mod queue;
 mod upkeep;
 
