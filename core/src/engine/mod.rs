@@ -155,7 +155,7 @@ impl<T: Transport> Engine<T> {
 
     /// What a hold was acquired with. Fails with `LockLost` once it has been released.
     pub fn spec_of(&self, hold: Id) -> Result<std::sync::Arc<crate::LockSpec>, Error> {
-        self.holds.get(&hold).map(|hold| hold.spec.clone()).ok_or_else(Error::released)
+        self.holds.get(&hold).map(|hold| hold.spec().clone()).ok_or_else(Error::released)
     }
 
     /// Whether a hold is held, going by the clock at this moment. Fails with `LockLost` if not.

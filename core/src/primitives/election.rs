@@ -19,6 +19,7 @@ const STALE_FOR: Duration = Duration::from_secs(5);
 
 static ELECTION: Primitive = Primitive {
     name: "election",
+    is_exclusive: true,
     keys: LOCK.keys,
     scripts: Scripts {
         renew: LOCK.scripts.renew,

@@ -10,6 +10,7 @@ pub(super) const REDISSON_CHANNEL: Option<&str> = Some("redisson_lock__channel:"
 
 pub(super) static LOCK: Primitive = Primitive {
     name: "lock",
+    is_exclusive: true,
     keys: Keys {
         occupants: &["lock", "foreign"],
         role_prefix: "",

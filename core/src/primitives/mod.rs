@@ -73,6 +73,8 @@ pub(crate) fn reading(occupant: &str) -> Option<&'static Primitive> {
 pub(crate) struct Primitive {
     /// As spans and metrics name it.
     pub name: &'static str,
+    /// Whether a holder keeps out every other.
+    pub is_exclusive: bool,
     pub keys: Keys,
     pub scripts: Scripts,
     pub shared_scripts: SharedScripts,

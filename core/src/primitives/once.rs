@@ -26,6 +26,7 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 
 static ONCE: Primitive = Primitive {
     name: "once",
+    is_exclusive: true,
     keys: Keys { occupants: &[], role_prefix: "", roles: &[], holder_field: HolderField::ValueOf("owner") },
     scripts: SCRIPTS,
     shared_scripts: SharedScripts {

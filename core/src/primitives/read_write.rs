@@ -6,6 +6,7 @@ use crate::protocol::scripts::{LEASED_HEARTBEATS, each, queue_scripts, script};
 
 pub(super) static READ: Primitive = Primitive {
     name: "read",
+    is_exclusive: false,
     keys: Keys {
         occupants: &["rw"],
         role_prefix: "rw-",
@@ -26,6 +27,7 @@ pub(super) static READ: Primitive = Primitive {
 
 pub(super) static WRITE: Primitive = Primitive {
     name: "write",
+    is_exclusive: true,
     keys: Keys { holder_field: HolderField::IdThen(":write"), ..READ.keys },
     reentry: Reentry {
         admits_others: true,

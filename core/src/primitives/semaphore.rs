@@ -6,6 +6,7 @@ use crate::protocol::scripts::{LEASED_HEARTBEATS, each, queue_scripts, script};
 
 pub(super) static SEMAPHORE: Primitive = Primitive {
     name: "semaphore",
+    is_exclusive: false,
     keys: Keys {
         occupants: &["semaphore"],
         role_prefix: "semaphore-",

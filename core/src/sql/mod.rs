@@ -14,8 +14,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::dialect::Dialect;
 use self::dialect::Parameter;
-use crate::options::Access;
-use crate::{Error, Kind, LockSpec, LossReason};
+use crate::{Error, LockSpec, LossReason};
 
 /// What is left means the same in every character set and SQL mode, even to a driver that pastes its parameters in.
 const ESCAPED: &AsciiSet =
@@ -64,7 +63,7 @@ pub fn fence(
     dialect: Dialect,
     placeholders: Placeholders,
 ) -> Result<Vec<Statement>, Error> {
-    if matches!(spec.access, Access::Hold(Kind::Read | Kind::Semaphore { .. })) {
+    if !spec.primitive.is_exclusive {
         return Err(Error::InvalidArgument(format!(
             "a {} hold of {:?} cannot fence: its holders overlap, so a lower token may still be a rightful one",
             spec.kind_name(),
