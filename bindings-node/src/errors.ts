@@ -17,12 +17,18 @@ export class Busy extends WatchlockError {
   readonly holder: Holder | null;
   /** How many milliseconds the call took. */
   readonly waited: number;
+  /** Whether it was behind a hold that it is inside or was given, so that a retry may not help. */
+  readonly waitedForItself: boolean;
 
-  constructor(message?: string, details?: Pick<Busy, "lockName" | "holder" | "waited">) {
+  constructor(
+    message?: string,
+    details?: Partial<Pick<Busy, "lockName" | "holder" | "waited" | "waitedForItself">>,
+  ) {
     super(message);
     this.lockName = details?.lockName ?? "";
     this.holder = details?.holder ?? null;
     this.waited = details?.waited ?? 0;
+    this.waitedForItself = details?.waitedForItself ?? false;
   }
 }
 

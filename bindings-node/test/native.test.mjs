@@ -13,7 +13,7 @@ const { url, admin } = await startRedis();
 /** Enough calls for the fast path to be in use. */
 const WARM_UP = 'for (let round = 0; round < 300; round++) await client.lock("warm-up").run(() => {});';
 
-test("a normal exit releases bare holds, and leaves running scopes to expire", async () => {
+test("a normal exit releases bare holds, and leaves leases and running scopes to expire", async () => {
   for (const ending of ["", "process.exit(0);"]) {
     const prefix = unique();
     await runModule(`
@@ -21,13 +21,16 @@ test("a normal exit releases bare holds, and leaves running scopes to expire", a
       const client = new Client("${url}", { prefix: "${prefix}" });
       ${WARM_UP}
       await client.lock("bare").acquire();
+      await client.lock("lease", { lease: 3_600_000 }).acquire();
       await new Promise((entered) => client.lock("scope").run(() => new Promise(() => entered())));
       const late = await client.lock("late").acquire();
       client.ping().catch(() => {});
       late.release();
       ${ending}`);
-    const left = await Promise.all(["bare", "late", "scope"].map((name) => admin.exists(prefix + name)));
-    assert.deepEqual(left, [0, 0, 1]);
+    const left = await Promise.all(
+      ["bare", "late", "lease", "scope"].map((name) => admin.exists(prefix + name)),
+    );
+    assert.deepEqual(left, [0, 0, 1, 1]);
   }
 });
 

@@ -20,6 +20,7 @@ fn exception_object(py: Python<'_>, error: Error) -> Value<'_> {
         made.setattr("name", busy.name)?;
         made.setattr("holder", busy.holder.map(|it| holder(py, it)).transpose()?)?;
         made.setattr("waited", busy.waited.as_secs_f64())?;
+        made.setattr("waited_for_itself", busy.waited_for_itself)?;
     }
     Ok(made)
 }

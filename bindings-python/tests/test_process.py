@@ -53,6 +53,11 @@ def test_exit_releases_bare_holds_and_tells_the_hook(run, redis, name):
     assert (output.split(), errors) == (["acquired", "released"], "")
 
 
+def test_exit_leaves_a_bare_lease_to_expire_in_silence(run, redis, name):
+    assert run("exiting", "with_bare_leases") == ("", "")
+    assert min(redis.ttl(name), redis.ttl(f"{name}-collected")) > 3000
+
+
 def test_exit_releases_a_hold_that_was_collected_with_its_client(run, redis, name):
     _, errors = run("exiting", "with_a_collected_client")
     assert "garbage-collected" in errors

@@ -172,6 +172,12 @@ def test_cleanups_of_one_lock_end_its_scopes_from_the_inside_out(client, name):
     assert not first.held
 
 
+def test_a_thread_does_not_wait_for_its_own_turn_within_a_hold(client, name):
+    outer = client.lock(name).acquire()
+    inner = client.lock(name, wait=0).within(outer)
+    assert inner.acquire().token == inner.acquire().token == outer.token
+
+
 def test_a_task_does_not_reenter_through_the_blocking_api_on_its_parents_thread(client, name):
     lock = client.lock(name)
 

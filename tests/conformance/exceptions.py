@@ -6,6 +6,7 @@ _ALWAYS_CLAIMS = "a watchdog on the event loop could not renew a hand-off while 
 _HOST_CONNECTS = "the wasm build is given a Redis client, which owns URLs and connecting"
 _TYPED = "Rust's types cannot express it"
 _CONSUMED = "releasing consumes a Rust hold"
+_DROPPED = "Rust releases a hold that is dropped"
 _NOT_DROPPED = "only Rust knows when a hold is dropped; a garbage collector must not free a lock"
 _NOT_CANCELLED = "only asyncio and Rust can stop a running function from outside"
 
@@ -18,6 +19,9 @@ _JAVASCRIPT = {"test_a_cancelled_operation_counts_as_a_crash": _NOT_CANCELLED}
 
 _NO_TASKS = {
     "test_a_long_wait_on_the_tasks_own_bare_hold_warns_of_deadlock": "only Python has task identity"
+}
+_KNOWS_TASKS = {
+    "test_a_wait_for_a_turn_that_is_never_given_up_fails": "Python lets the same task in at once"
 }
 _NOT_INHERITED = "a spawned Rust task inherits no scope"
 
@@ -32,15 +36,16 @@ EXCEPTIONS = {
         "test_a_malformed_url_is_refused": _HOST_CONNECTS,
     },
     "node": {**_NATIVE, **_COLLECTED, **_NOT_ASYNCIO, **_JAVASCRIPT, **_NO_TASKS},
-    "python": {**_NATIVE, **_COLLECTED, **_NOT_ASYNCIO},
-    "asyncio": {**_NATIVE, **_COLLECTED},
+    "python": {**_NATIVE, **_COLLECTED, **_NOT_ASYNCIO, **_KNOWS_TASKS},
+    "asyncio": {**_NATIVE, **_COLLECTED, **_KNOWS_TASKS},
     "rust": {
         **_NATIVE,
         **_NOT_ASYNCIO,
         **_NO_TASKS,
         "test_a_task_that_only_inherited_a_scope_waits_for_it": _NOT_INHERITED,
         "test_a_wait_for_an_inherited_scope_fails_and_names_the_remedies": _NOT_INHERITED,
-        "test_a_collected_hold_stays_held_and_warns": "Rust releases a hold that is dropped",
+        "test_a_collected_hold_stays_held_and_warns": _DROPPED,
+        "test_a_bare_lease_is_left_to_expire_with_no_wait_and_no_warning": _DROPPED,
         "test_a_value_that_is_no_duration_is_refused": _TYPED,
         "test_an_unknown_option_is_refused": _TYPED,
         "test_an_unknown_on_crash_is_refused": _TYPED,

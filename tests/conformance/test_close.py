@@ -28,6 +28,21 @@ def test_close_gives_a_bare_hold_the_grace(connect, name):
 
 
 @single_process
+@pytest.mark.parametrize("is_collected", [False, True])
+def test_a_bare_lease_is_left_to_expire_with_no_wait_and_no_warning(
+    connect, worker, name, is_collected
+):
+    client = connect()
+    hold = client.lock(name, lease=3600).acquire()
+    if is_collected:
+        hold.drop()
+    # Far longer than the test waits.
+    client.close(grace=3600)
+    assert connect().lock(name).status()["time_left"] > 3000
+    assert (client.stats()["lost"], name in worker.stderr) == (0, False)
+
+
+@single_process
 def test_work_under_a_lock_may_take_others_and_call_once_during_the_grace(connect, name):
     theirs, client = connect().lock(f"{name}-busy"), connect()
     theirs.acquire()

@@ -98,6 +98,18 @@ def test_within_reenters_one_at_a_time(connect, name):
 
 
 @single_process
+def test_a_wait_for_a_turn_that_is_never_given_up_fails(connect, name):
+    client = connect(watchdog_timeout=TIMEOUT)
+    outer = client.lock(name).acquire()
+    client.lock(name).acquire(within=outer)
+    with raises("BUSY", name) as own:
+        client.lock(name).acquire(within=outer)
+    with raises("BUSY", name) as unrelated:
+        client.lock(name, wait=0).acquire()
+    assert (own.busy["waited_for_itself"], unrelated.busy["waited_for_itself"]) == (True, False)
+
+
+@single_process
 @pytest.mark.parametrize("if_free", [False, True])
 def test_a_scope_may_be_opened_within_a_hold(connect, name, if_free):
     client = connect()
@@ -124,8 +136,9 @@ def test_a_wait_for_an_inherited_scope_fails_and_names_the_remedies(connect, nam
     client = connect(watchdog_timeout=TIMEOUT)
     parent = client.lock(name).enter()
     patient = client.lock(name, wait=60).start_acquire(child_of=parent)
-    with raises("BUSY", name, "within", "reentrant"):
+    with raises("BUSY", name, "within", "reentrant") as error:
         client.lock(name).acquire(child_of=parent)
+    assert error.busy["waited_for_itself"]
     parent.leave()
     assert patient.result().token > parent.hold.token
 

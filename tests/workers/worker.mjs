@@ -61,7 +61,8 @@ function report(value, key) {
 function describeError(error, signal) {
   const message = String(error?.message);
   if (error instanceof WatchlockError && error.code === "BUSY") {
-    const busy = { name: error.lockName, holder: error.holder, waited: error.waited / 1000 };
+    const { lockName: name, holder, waited, waitedForItself } = error;
+    const busy = report({ name, holder, waited, waitedForItself });
     return { code: error.code, message, busy };
   }
   if (error instanceof WatchlockError) return { code: error.code, message, reason: error.reason };

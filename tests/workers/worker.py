@@ -49,7 +49,10 @@ def to_json(value):
 
 def describe_error(error):
     if isinstance(error, watchlock.Busy):
-        busy = {"name": error.name, "holder": error.holder, "waited": error.waited}
+        busy = {
+            field: getattr(error, field)
+            for field in ("name", "holder", "waited", "waited_for_itself")
+        }
         return {"code": error.code, "message": str(error), "busy": busy}
     if isinstance(error, watchlock.WatchlockError):
         return {"code": error.code, "message": str(error), "reason": getattr(error, "reason", None)}

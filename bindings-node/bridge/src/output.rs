@@ -155,6 +155,7 @@ struct BusyReport {
     lock_name: String,
     holder: Option<Holder>,
     waited: f64,
+    waited_for_itself: bool,
 }
 
 impl From<&Error> for Failure {
@@ -165,6 +166,7 @@ impl From<&Error> for Failure {
                 lock_name: busy.name.clone(),
                 holder: busy.holder.clone(),
                 waited: millis(busy.waited),
+                waited_for_itself: busy.waited_for_itself,
             })),
             _ => None,
         };

@@ -25,6 +25,8 @@ class Busy(WatchlockError):
     """One of its holders when Redis last refused it, if that was a watchlock client."""
     waited: float = 0.0
     """How many seconds the call took."""
+    waited_for_itself: bool = False
+    """Whether it was behind a hold that it is inside or was given, so that a retry may not help."""
 
 
 class LockLost(WatchlockError):

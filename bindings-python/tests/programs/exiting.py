@@ -25,6 +25,12 @@ def with_bare_holds(name):
     kept.append(asyncio.run(watchlock.aio.Client(URL).lock(f"{name}-aio").acquire()))
 
 
+def with_bare_leases(name):
+    client = watchlock.Client(URL)
+    kept.append(client.lock(name, lease=3600).acquire())
+    client.lock(f"{name}-collected", lease=3600).try_acquire()
+
+
 def with_a_collected_client(name):
     watchlock.Client(URL).lock(name).acquire()
 

@@ -24,7 +24,12 @@ impl Failure {
             Self::Watchlock(error @ Error::Busy(busy)) => json!({
                 "code": error.code(),
                 "message": error.message(),
-                "busy": { "name": busy.name, "holder": busy.holder, "waited": busy.waited.as_secs_f64() },
+                "busy": {
+                    "name": busy.name,
+                    "holder": busy.holder,
+                    "waited": busy.waited.as_secs_f64(),
+                    "waited_for_itself": busy.waited_for_itself,
+                },
             }),
             Self::Watchlock(error) => json!({
                 "code": error.code(),
