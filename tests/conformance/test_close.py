@@ -1,5 +1,7 @@
 """`close` ends what it safely can, and never frees a lock under running work."""
 
+import pytest
+
 from harness import raises, throughout
 
 from .support import LONGER, MOMENT, TIMEOUT, queue_up, single_process, wait_for_waiters

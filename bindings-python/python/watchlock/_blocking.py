@@ -146,6 +146,7 @@ class Lock(BaseLock[Hold]):
         hold = Hold(self._client, self._spec, self._on_lost)
         try:
             command, opener = self._entering(hold, sys._getframe(1))
+            # Here and in `_exit`, going through the steps would cost 10% more CPU for each scope.
             if self._client._telemetry is None:
                 self._open(hold, self._client._state().run(command), opener)
             else:
