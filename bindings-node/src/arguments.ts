@@ -64,6 +64,7 @@ export const LOCK_OPTIONS = {
   maxHold: duration,
   reentrant: flag,
   label,
+  owner: text,
 };
 
 export const COMMON_OPTIONS = {

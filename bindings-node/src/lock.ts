@@ -14,6 +14,9 @@ const FORCE_OPTIONS = { token: wholeNumber(Number.MAX_SAFE_INTEGER), foreign: fl
  */
 const SHORT_NAME = 256;
 
+/** The calls that do not wait. */
+type Attempt = "tryAcquire" | "tryEnter" | "resume";
+
 /** The options of one attempt to take a lock. */
 export interface AcquireOptions {
   /** Cancels the wait, leaving nothing held, and rejects with the signal's reason. It does not end a hold. */
@@ -73,6 +76,12 @@ export class Lock {
     return state && Hold.bare(this.#client, this.#names, state);
   }
 
+  /** Gives the hold that this lock's `owner` has, or else null. It never takes a free lock. */
+  async resume(options?: AcquireOptions): Promise<Hold | null> {
+    const state = await this.#tryTake("resume", options);
+    return state && Hold.bare(this.#client, this.#names, state);
+  }
+
   /**
    * Acquires, runs `body` and releases. To take the same name inside `body`, pass the hold as `within`.
    *
@@ -115,7 +124,7 @@ export class Lock {
     return this.#client.ask(`{"forceRelease":[${this.#spec},${token},${foreign}]}`);
   }
 
-  async #tryTake(verb: "tryAcquire" | "tryEnter", options?: AcquireOptions): Promise<HoldState | null> {
+  async #tryTake(verb: Attempt, options?: AcquireOptions): Promise<HoldState | null> {
     try {
       return await this.#take(verb, options);
     } catch (error) {
@@ -124,7 +133,7 @@ export class Lock {
     }
   }
 
-  #take(verb: "acquire" | "tryAcquire" | "enter" | "tryEnter", options: unknown): Promise<HoldState> {
+  #take(verb: "acquire" | "enter" | Attempt, options: unknown): Promise<HoldState> {
     const { signal, within = this.#within } = checkOptions(options, ACQUIRE_OPTIONS);
     const scopes = currentScopes(this.#client.serial, within);
     return this.#client.call<"held">(`{"${verb}":[${this.#spec},${scopes}]}`, signal);

@@ -43,6 +43,11 @@ export interface LockOptions {
   reentrant?: boolean | undefined;
   /** Tells others who holds or waits, such as by a request id. Up to 256 bytes; default: none. */
   label?: string | null | undefined;
+  /**
+   * Gives the hold to this name in place of this process, so that all who know it share the lock. It needs a `lease`,
+   * and no exit or `close` releases it. Default: none.
+   */
+  owner?: string | undefined;
 }
 
 /** A semaphore's options. */

@@ -146,3 +146,22 @@ test("OpenTelemetry is not loaded unasked, and bad arguments are refused", async
   assert.throws(() => instrument(url), { code: "INVALID_ARGUMENT" });
   assert.throws(() => instrument(new Client(url), { tracerProvider: 1 }), /tracerProvider/);
 });
+
+test("holds that are left to expire do not pile up as active", async () => {
+  const program = `import { Client } from "watchlock"; import { instrument } from "watchlock/opentelemetry";
+    import { setTimeout as sleep } from "node:timers/promises";
+    import { setFlagsFromString } from "node:v8"; import { runInNewContext } from "node:vm";
+    setFlagsFromString("--expose-gc");
+    const counts = {};
+    const make = (name) => ({ record() {}, add: (more) => (counts[name] = (counts[name] ?? 0) + more) });
+    const getMeter = () => ({ createHistogram: make, createCounter: make, createUpDownCounter: make });
+    const client = instrument(new Client("memory://left"), { meterProvider: { getMeter } });
+    const [kept] = [await client.lock("kept").acquire()];
+    await client.lock("cart", { owner: "order", lease: 60_000 }).acquire().then(() => {});
+    for (let tries = 0; tries < 500 && counts["watchlock.hold.active"] > 1; tries++) {
+      await sleep(20);
+      runInNewContext("gc")();
+    }
+    console.log(counts["watchlock.hold.active"], kept.held);`;
+  assert.equal((await runModule(program)).trim(), "1 true");
+});

@@ -148,6 +148,10 @@ impl Spec {
         self.0.label()
     }
 
+    fn resuming(&self) -> PyResult<Self> {
+        self.0.resuming().map(Self).map_err(exception)
+    }
+
     #[getter]
     fn names(&self) -> Vec<&str> {
         self.0.names().collect()

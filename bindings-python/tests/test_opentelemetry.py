@@ -156,3 +156,11 @@ def test_opentelemetry_is_not_imported_unasked(python):
     assert python("-c", program, stdout=subprocess.PIPE).communicate(timeout=60)[0] == "False\n"
     with pytest.raises(watchlock.InvalidArgument, match="must be a watchlock client"):
         instrument("redis://127.0.0.1")
+
+
+def test_holds_that_are_left_to_expire_do_not_pile_up_as_active(sdk):
+    client = sdk.client()
+    for order in range(5):
+        client.lock(f"cart:{order}", owner=f"order-{order}", lease=60).acquire()
+    with client.lock("report"):
+        assert sdk.series("watchlock.hold.active") == {("lock",): 1}

@@ -97,6 +97,7 @@ impl Lock {
         fn max_hold(self, time: Duration);
         fn reentrant(self, reentrant: bool);
         fn label(self, label: impl Into<String>);
+        fn owner(self, owner: impl Into<String>);
         fn count(self, count: u32);
     }
     forward! { Lock, std::convert::identity; fn name(&self) -> &str; }
@@ -119,6 +120,11 @@ impl Lock {
     /// Makes one attempt, and gives `None` if the lock is busy.
     pub fn try_acquire(&self) -> Result<Option<Hold>, Error> {
         Ok(block_on(self.0.try_acquire())?.map(Hold))
+    }
+
+    /// Gives the hold that this lock's owner has, or else `None`. It never takes a free lock.
+    pub fn resume(&self) -> Result<Option<Hold>, Error> {
+        Ok(block_on(self.0.resume())?.map(Hold))
     }
 
     /// Runs `body` under the lock. It is not stopped if the lock is lost, but the result is then `LockLost`.
@@ -178,6 +184,7 @@ impl RwLock {
         fn max_hold(self, time: Duration);
         fn reentrant(self, reentrant: bool);
         fn label(self, label: impl Into<String>);
+        fn owner(self, owner: impl Into<String>);
     }
     forward! { RwLock, std::convert::identity; fn name(&self) -> &str; }
     forward! { RwLock, Lock;

@@ -56,7 +56,8 @@ impl Scope {
 /// A lock that is held. Clones share it, so it can go to spawned work or into a request's extensions.
 ///
 /// It ends when any clone is released, when the body of `run` that was given it ends, or else when the last clone
-/// is dropped. The clones that remain then report it as lost.
+/// is dropped. The clones that remain then report it as lost. Dropping leaves a named
+/// [owner](crate::Lock::owner)'s lock held.
 ///
 /// ```no_run
 /// # async fn work() {}
@@ -106,7 +107,12 @@ impl State {
 
 impl Drop for State {
     fn drop(&mut self) {
-        self.release_in_background();
+        if !self.spec.has_owner() {
+            self.release_in_background();
+        } else if self.mark_released() {
+            self.host.mark_leaked(self.id);
+            self.span.as_ref().inspect(|span| span.end(Aim::Detached, None));
+        }
     }
 }
 
@@ -185,7 +191,9 @@ impl Hold {
     }
 
     pub(crate) fn is_released_by_drop(&self) -> bool {
-        Arc::strong_count(&self.0) == 1 && !self.0.is_released.load(Ordering::Acquire)
+        Arc::strong_count(&self.0) == 1
+            && !self.0.is_released.load(Ordering::Acquire)
+            && !self.0.spec.has_owner()
     }
 
     /// Whether it has been lost, as opposed to released.

@@ -106,6 +106,13 @@ impl Lock {
         self
     }
 
+    /// Gives the hold to this name in place of this process, so that any caller who knows it shares the lock. It needs a
+    /// [`lease`](Self::lease), and dropping its hold does not release it. Default: none.
+    pub fn owner(mut self, owner: impl Into<String>) -> Self {
+        self.options.owner = Some(owner.into());
+        self
+    }
+
     /// How many of a semaphore's permits a hold takes. Default 1.
     pub fn count(mut self, count: u32) -> Self {
         self.count = Some(count);
@@ -121,15 +128,18 @@ impl Lock {
 
     /// Waits for the lock. Dropping the future cancels the wait, and leaves nothing behind.
     pub async fn acquire(&self) -> Result<Hold, Error> {
-        self.take(false, false).await
+        self.take(self.spec()?, false, false).await
     }
 
     /// Makes one attempt, and gives `None` if the lock is busy. Dropping the future leaves nothing behind.
     pub async fn try_acquire(&self) -> Result<Option<Hold>, Error> {
-        match self.take(false, true).await {
-            Err(Error::Busy(_)) => Ok(None),
-            other => other.map(Some),
-        }
+        self.try_take(self.spec()?).await
+    }
+
+    /// Gives the hold that this lock's [`owner`](Self::owner) has, with its lease as it is, or else `None`. It never takes
+    /// a free lock. Dropping the future changes nothing.
+    pub async fn resume(&self) -> Result<Option<Hold>, Error> {
+        self.try_take(self.spec()?.resuming()?).await
     }
 
     /// Runs `body` under the lock. Inside it, taking the same name again re-enters. Write it as `async |hold| ..`
@@ -147,7 +157,7 @@ impl Lock {
         E: From<Error>,
         F: Future<Output = Result<T, E>>,
     {
-        Guard(self.take(true, false).await?).run_and_release(body).await
+        Guard(self.take(self.spec()?, true, false).await?).run_and_release(body).await
     }
 
     /// Like [`run`](Self::run), but makes one attempt, and gives `None` without running `body` if the lock is busy.
@@ -155,7 +165,7 @@ impl Lock {
         &self,
         body: impl FnOnce(Hold) -> F,
     ) -> Result<Option<F::Output>, Error> {
-        match self.take(true, true).await {
+        match self.take(self.spec()?, true, true).await {
             Err(Error::Busy(_)) => Ok(None),
             hold => Guard(hold?).run_and_release(|hold| async { Ok(Some(body(hold).await)) }).await,
         }
@@ -197,8 +207,15 @@ impl Lock {
         LockSpec::new(self.host.config(), kind, self.names.as_ref().map_err(Error::clone)?, &self.options)
     }
 
-    async fn take(&self, is_scope: bool, try_once: bool) -> Result<Hold, Error> {
-        let (host, spec) = (&self.host, self.spec()?);
+    async fn try_take(&self, spec: Arc<LockSpec>) -> Result<Option<Hold>, Error> {
+        match self.take(spec, false, true).await {
+            Err(Error::Busy(_)) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    async fn take(&self, spec: Arc<LockSpec>, is_scope: bool, try_once: bool) -> Result<Hold, Error> {
+        let host = &self.host;
         let (scopes, within) = (Scope::current(host), self.within.and_then(|scope| scope.id_in(host)));
         let command = |watcher| {
             Command::Acquire(
@@ -242,6 +259,7 @@ impl RwLock {
         max_hold(time: Duration),
         reentrant(reentrant: bool),
         label(label: impl Into<String>),
+        owner(owner: impl Into<String>),
     }
 
     /// The shared side. A waiting writer holds back later readers.

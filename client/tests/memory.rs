@@ -171,3 +171,13 @@ async fn lock_all_stops_reading_names_at_the_limit() -> Result<(), Error> {
     assert_eq!((lock.acquire().await.unwrap_err().code(), numbers.next()), ("INVALID_ARGUMENT", Some(1001)));
     Ok(())
 }
+
+#[test]
+fn dropping_a_blocking_hold_leaves_its_owners_lock_held() -> Result<(), Error> {
+    let cart = blocking::Client::new("memory://owner")?.lock("cart").owner("order").lease(MINUTE);
+    let token = cart.acquire()?.token();
+    assert_eq!(cart.resume()?.map(|hold| hold.token()), Some(token));
+    cart.run(drop)?;
+    assert!(cart.resume()?.is_none());
+    Ok(())
+}

@@ -108,6 +108,9 @@ class Lock:
     def try_acquire(self, **where):
         return self._start("try_acquire", convert=Hold, **where).result()
 
+    def resume(self):
+        return self._start("resume", convert=Hold).result()
+
     def start_scope(self, **where):
         """The scoped form. With `stubborn=True` an asyncio body outlives its cancellation."""
         return Scope(self._start("run", **where))

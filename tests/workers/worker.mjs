@@ -217,6 +217,7 @@ const operations = {
     return keep(r, await acquiring);
   },
   try_acquire: async (r) => keep(r, await lockOf(r).tryAcquire({ within: holds.get(r.within) })),
+  resume: async (r) => keep(r, await lockOf(r).resume()),
   extend: (r) => holdOf(r).extend(r.seconds * 1000),
   detach: (r) => holdOf(r).detach("keep" in r ? { keep: r.keep * 1000 } : undefined),
   current_hold: (r) => clientOf(r).currentHold(r.name)?.token,

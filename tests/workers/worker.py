@@ -283,6 +283,8 @@ async def perform(request):
             if "stall" in request:
                 stall_soon(request["stall"])
             return keep(request, await settle(take(within=within)))
+        case "resume":
+            return keep(request, await settle(lock_of(request).resume()))
         case "run" if request.get("if_free"):
             run = lock_of(request).run_if_free
             return await settle(run(body_of(obey, request), within=within))

@@ -114,11 +114,12 @@ impl Spec {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Call {
-    /// These four come with the caller's scopes and its `within`.
+    /// These five come with the caller's scopes and its `within`.
     Acquire(Spec, Vec<u64>, Option<u64>),
     TryAcquire(Spec, Vec<u64>, Option<u64>),
     Enter(Spec, Vec<u64>, Option<u64>),
     TryEnter(Spec, Vec<u64>, Option<u64>),
+    Resume(Spec, Vec<u64>, Option<u64>),
     Reenter(u64),
     Detach(u64, Option<f64>),
     Extend(u64, f64),
@@ -146,16 +147,19 @@ enum Call {
 
 /// Reads a call. `watcher` gives the mailbox for the loss of a hold.
 pub fn command<M>(json: &str, config: &ClientConfig, watcher: impl Fn() -> M) -> Result<Command<M>, Error> {
-    let acquire = |spec: Spec, scopes: Vec<u64>, within: Option<u64>, is_scope, try_once| {
+    let acquire = |spec: Arc<LockSpec>, scopes: Vec<u64>, within: Option<u64>, is_scope, try_once| {
         let (scopes, within) = (scopes.into_iter().map(Id).collect(), within.map(Id));
         let context = Context { scopes, within, is_scope, try_once, ..Context::new(watcher()) };
-        Ok(Command::Acquire(spec.check(config)?, context))
+        Command::Acquire(spec, context)
     };
     Ok(match parse(json)? {
-        Call::Acquire(spec, scopes, within) => return acquire(spec, scopes, within, false, false),
-        Call::TryAcquire(spec, scopes, within) => return acquire(spec, scopes, within, false, true),
-        Call::Enter(spec, scopes, within) => return acquire(spec, scopes, within, true, false),
-        Call::TryEnter(spec, scopes, within) => return acquire(spec, scopes, within, true, true),
+        Call::Acquire(spec, scopes, within) => acquire(spec.check(config)?, scopes, within, false, false),
+        Call::TryAcquire(spec, scopes, within) => acquire(spec.check(config)?, scopes, within, false, true),
+        Call::Enter(spec, scopes, within) => acquire(spec.check(config)?, scopes, within, true, false),
+        Call::TryEnter(spec, scopes, within) => acquire(spec.check(config)?, scopes, within, true, true),
+        Call::Resume(spec, scopes, within) => {
+            acquire(spec.check(config)?.resuming()?, scopes, within, false, true)
+        }
         Call::Detach(hold, keep) => {
             Command::Detach(Id(hold), keep.map(|keep| duration_from_millis("keep", keep, keep)).transpose()?)
         }

@@ -47,9 +47,11 @@ export class Recorder implements Observer {
   }
 
   onAbandoned(state: HoldState): void {
-    // One that was collected unreleased is still held, so its span has no end.
-    if (state.loss) this.#endHold(state.id, "released", state.loss);
+    if (state.loss) return this.#endHold(state.id, "released", state.loss);
+    // One that was collected unreleased may still be held, so its span has no end.
+    const kind = this.#holds.get(state.id)?.subject.kind;
     this.#holds.delete(state.id);
+    if (kind) safely(() => this.#metrics().hold.active.add(-1, { "watchlock.kind": kind }));
   }
 
   onEvent(event: LockEvent): void {

@@ -118,6 +118,10 @@ class Lock(BaseLock[Hold]):
         """Makes one attempt, and gives `None` if the lock is busy."""
         return finish(self._new_hold()._try_acquire(self._outer(within)))
 
+    def resume(self) -> Hold | None:
+        """The hold that this lock's `owner` has, or `None`. It never takes a free lock."""
+        return finish(self._resume())
+
     def run_if_free(self, fn: Callable[[Hold], T], *, within: Hold | None = None) -> T | None:
         """Runs `fn(hold)` in a scope if one attempt gets the lock. If it is busy, gives `None`."""
         check_function("fn", fn)

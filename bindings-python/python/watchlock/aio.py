@@ -148,6 +148,10 @@ class Lock(BaseLock[Hold]):
         """Makes one attempt, and gives `None` if the lock is busy."""
         return await awaitable(self._new_hold()._try_acquire(self._outer(within)))
 
+    async def resume(self) -> Hold | None:
+        """The hold that this lock's `owner` has, or `None`. It never takes a free lock."""
+        return await awaitable(self._resume())
+
     async def run_if_free(
         self, fn: Callable[[Hold], Awaitable[T]], *, within: Hold | None = None
     ) -> T | None:

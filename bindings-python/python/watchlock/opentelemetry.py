@@ -3,6 +3,7 @@
 client = watchlock.opentelemetry.instrument(watchlock.Client("redis://127.0.0.1:6379"))
 """
 
+import collections
 import contextlib
 import os
 import time
@@ -78,6 +79,8 @@ class _Stage:
         self.active = meter.create_up_down_counter(
             f"{self.name}.active", description=f"The {name}s in progress"
         )
+        # The series of holds that were collected unreleased, and still count as active.
+        self.dropped: collections.deque[dict[str, str]] = collections.deque()
 
 
 class _Span:
@@ -99,6 +102,14 @@ class _Span:
             self._began = time.perf_counter()
             self._span = stage.tracer.start_span(stage.name, attributes=attributes)
             stage.active.add(1, self._series)
+            with contextlib.suppress(IndexError):
+                while True:
+                    stage.active.add(-1, stage.dropped.popleft())
+
+    def __del__(self) -> None:
+        """The collector may run inside the SDK's own locks, so the next span does the counting."""
+        if self._span is not None and self._pid == os.getpid():
+            self._stage.dropped.append(self._series)
 
     def end(
         self,

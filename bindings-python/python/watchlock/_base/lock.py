@@ -87,6 +87,10 @@ class BaseLock(Generic[HoldT]):
         lock._tries_once = True
         return lock
 
+    def _resume(self) -> Steps[HoldT | None]:
+        hold = self._hold_class(self._client, self._spec.resuming(), self._on_lost)
+        return hold._try_acquire(self._within)
+
     def _status(self) -> Steps[Status]:
         return self._client._run(Command.status(self._spec))
 

@@ -60,6 +60,9 @@ class LockOptions(TypedDict, total=False):
     True, on the holder or the caller, adds whatever inherited it. False on either allows none."""
     label: str | None
     """Tells others who holds or waits, such as by a request id. Up to 256 bytes; default: none."""
+    owner: str | None
+    """Gives the hold to this name in place of this process, so that all who know it share the lock.
+    It needs a `lease`, and no exit or `close` releases it. Default: none."""
     on_lost: OnLost | None
     """Called with the error, once for each hold that is lost."""
 

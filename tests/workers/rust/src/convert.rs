@@ -138,6 +138,7 @@ pub fn lock(client: &Client, spec: &Value) -> Lock {
         "max_hold" => lock.max_hold(duration(value)),
         "reentrant" => lock.reentrant(value == true),
         "label" => lock.label(text(value)),
+        "owner" => lock.owner(text(value)),
         _ => panic!("unknown lock option {key}"),
     })
 }

@@ -118,6 +118,7 @@ impl Worker {
                 self.keep(request, tokio::join!(biased; lock.acquire(), stall).0?)
             }
             "try_acquire" => lock().try_acquire().await?.map(|hold| self.keep(request, hold)).into(),
+            "resume" => lock().resume().await?.map(|hold| self.keep(request, hold)).into(),
             "run" if request["if_free"] == true => {
                 json!(lock().run_if_free(async |hold| self.obey(request, &hold).await).await?.transpose()?)
             }
