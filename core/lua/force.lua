@@ -30,6 +30,7 @@ for _, held in ipairs(holds) do
 end
 if chosen[1] then
   bury(owner .. ' begun', mark_ttl)
+  next_token() -- To a holder that finds its hold missing, the name has been granted since, so it does not put that back.
   free(chosen, #chosen == #holds)
   -- Each of watchlock's holders is told to check its hold.
   for _, held in ipairs(chosen) do

@@ -41,6 +41,7 @@ impl Dialler {
             login: (!is_login_rotating).then(|| endpoint.login.clone()),
             sentinel_login: endpoint.sentinel_login.clone(),
             has_lua_transaction_mode: endpoint.has_lua_transaction_mode,
+            allows_eviction: endpoint.allows_eviction,
         }
     }
 

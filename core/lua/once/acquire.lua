@@ -3,7 +3,7 @@
 --        result and an unknown outcome are to be kept; ARGV[7] = fail, retry or recover, after an unknown outcome;
 --        ARGV[8] = an HTTP request's method and path, or ''.
 -- Replies: 'granted <token> <attempt>'; 'handed', if it could have started; 'done <result>'; 'unstorable'; 'unknown';
---          'mismatch'; 'other <occupant>'; or 'refused <ms until the runner expires, or -1> <its id>', and from
+--          'mismatch'; 'evicting'; 'other <occupant>'; or 'refused <ms until the runner expires, or -1> <its id>', and from
 --          the next line on the runner.
 local ttl, keep, keep_unknown, if_unknown, request = tonumber(ARGV[4]), ARGV[5], ARGV[6], ARGV[7], ARGV[8]
 local claims = ttl > 0
@@ -32,6 +32,7 @@ if record then
   end
 end
 if not claims then return 'handed' end
+if not record and would_be_evicted() then return 'evicting' end
 
 if record and record.owner == owner then
   set_deadline(math.max(record.deadline, now + ttl), keep_unknown)

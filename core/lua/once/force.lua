@@ -9,6 +9,8 @@ end
 
 local function free(records)
   if ARGV[8] then finish(records[1], 'done', ARGV[8], 'owner', '') else redis.call('DEL', key) end
+  -- For as long as the runner's client may put the record back.
+  keep_for(token_key, 600000)
   wake_all()
 end
 

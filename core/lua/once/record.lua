@@ -2,6 +2,32 @@
 -- Takes: `common`.
 -- Gives: the functions below.
 
+-- The router says whether the server's policy evicts only keys that have a TTL, and whether it is evicting.
+local eviction = tonumber(ARGV[3]:sub(1, 1))
+local spares_lasting_keys, is_evicting = eviction % 2 == 1, eviction >= 2
+
+-- Whether the server has field TTLs, and the user may set them.
+local function expire_fields(ttl, ...)
+  return not redis.pcall('HPEXPIRE', key, digits(ttl), 'FIELDS', select('#', ...), ...).err
+end
+
+-- Follows the last write, since writing a field ends its TTL. A record whose fields expire needs no TTL of its own, and
+-- so is out of reach of such a policy.
+local function expire_in(ttl)
+  redis.call('PEXPIRE', key, digits(ttl))
+  local fields = spares_lasting_keys and redis.pcall('HKEYS', key)
+  if fields and fields[1] and expire_fields(ttl, unpack(fields)) then redis.pcall('PERSIST', key) end
+end
+
+local function time_left()
+  local left = redis.call('PTTL', key)
+  return left == -1 and redis.pcall('HPTTL', key, 'FIELDS', 1, 'format')[1] or left
+end
+
+local function would_be_evicted()
+  return is_evicting and not (spares_lasting_keys and expire_fields(1, ''))
+end
+
 -- Returns nil if there is none, or false and the name of whatever else the key holds.
 local function read_record()
   local held_type = redis.call('TYPE', KEYS[1]).ok
@@ -29,18 +55,52 @@ end
 
 -- A record outlives its runner's lease, so that a crash is remembered.
 local function set_deadline(deadline, keep_unknown)
-  redis.call('PEXPIRE', key, digits(math.max(deadline - now, 0) + keep_unknown))
+  local ttl = math.max(deadline - now, 0) + keep_unknown
+  redis.call('PEXPIRE', key, digits(ttl))
   redis.call('HSET', key, 'deadline', digits(deadline))
+  if spares_lasting_keys then expire_in(ttl) end
 end
 
 -- Stores what happened, with any further fields.
 local function finish(record, state, result, ...)
   redis.call('HSET', key, 'state', state, 'result', result, 'provisional', '0', ...)
-  redis.call('PEXPIRE', key, digits(record.keep))
+  expire_in(record.keep)
 end
 
 -- Makes every waiter ask again.
 local function wake_all()
   redis.pcall('PUBLISH', key, '0')
+end
+
+-- `ending` is done or provisional (with the JSON in `result`), unstorable, failed, interrupted, unused, or undone if no
+-- earlier run has had its effect either.
+local function end_run(record, ending, result, error_type)
+  -- Every client takes a run past its deadline for one that may have had its effect.
+  local function leave_unknown(...)
+    redis.call('HSET', key, 'deadline', '0', ...)
+    expire_in(record.keep_unknown)
+  end
+
+  if record.state ~= 'running' then
+    -- An earlier copy has stored the result. This one writes too, so that WAIT covers it.
+    expire_in(math.max(time_left(), 1))
+  elseif ending == 'done' or ending == 'unstorable' then
+    finish(record, ending, result)
+  elseif ending == 'provisional' then
+    leave_unknown('state', 'done', 'result', result, 'provisional', '1', 'error', error_type)
+  elseif ending == 'undone' or (ending == 'unused' and record.attempt == 1) then
+    redis.call('DEL', key)
+  elseif ending == 'unused' then
+    -- The run that is in doubt keeps its token, so that whoever has looked it up can still settle it.
+    local previous = redis.call('HMGET', key, 'previous_token', 'previous_holder')
+    leave_unknown('owner', '', 'attempt', digits(record.attempt - 1),
+      'token', previous[1] or record.token, 'holder', previous[2] or record.holder)
+  elseif ending == 'failed' then
+    leave_unknown('owner', '', 'error', error_type)
+  else
+    redis.call('HDEL', key, 'error')
+    leave_unknown('owner', '')
+  end
+  wake_all()
 end
 

@@ -1,7 +1,8 @@
--- The short path of `once/release`: a runner stores its result, and needs no tombstone.
+-- The short path of `once/release`: a runner stores its result, and needs no tombstone, on a server
+-- that evicts nothing.
 -- Takes: `short`, and the keys and arguments of `once/release`, which follows it.
 -- Replies: 'released', or goes on to it.
-if ARGV[5] == '0' and ARGV[6] == 'done' then
+if ARGV[5] == '0' and ARGV[6] == 'done' and ARGV[3]:byte() == 48 then
   local record = try('HMGET', KEYS[1], 'format', 'owner', 'state', 'keep')
   -- At maxmemory this write is refused, and the long path knows a way.
   if record[1] == '1' and record[2] == ARGV[1] and record[3] == 'running'

@@ -7,7 +7,7 @@ if other then return 'other ' .. other end
 if not record then return 'none' end
 
 local state, left = record.state, record.deadline - now
-if state ~= 'running' or left < 0 then left = redis.call('PTTL', key) end
+if state ~= 'running' or left < 0 then left = time_left() end
 if is_unknown(record) then state = record.error and 'failed' or 'crashed' end
 
 local function as_line(text)

@@ -111,7 +111,12 @@ impl<T: Transport> Engine<T> {
             Timer::Attempt(owner) => self.attempts.contains_key(&owner),
             Timer::Operation(id) => self.operations.contains_key(&id),
             Timer::Turn(id) => matches!(self.step_of(id), Some(Step::Turn(_))),
-            Timer::Backlog | Timer::Checks | Timer::Channels | Timer::Close | Timer::LongWaits => true,
+            Timer::Backlog
+            | Timer::Restored
+            | Timer::Checks
+            | Timer::Channels
+            | Timer::Close
+            | Timer::LongWaits => true,
         }
     }
 }

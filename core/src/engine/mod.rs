@@ -26,6 +26,7 @@ mod release;
 mod removal;
 mod renewal;
 mod repair;
+mod restore;
 mod state;
 mod work;
 
@@ -36,6 +37,7 @@ use self::state::broken::Checked;
 use self::state::hand_off::WakeUp;
 use self::state::hold::Origin;
 use self::state::in_flight::Sender;
+pub(crate) use self::state::journal::JOURNAL_LIFETIME;
 use self::state::timers::Timer;
 pub use self::state::{Engine, Identity};
 use crate::primitives::election::who_leads;
@@ -220,6 +222,7 @@ impl<T: Transport> Engine<T> {
             Timer::LongWaits => self.review_waits()?,
             Timer::Channels => self.sweep_channels(),
             Timer::Checks => self.send_checks(),
+            Timer::Restored => self.report_restored(),
             // Every entry point ends by seeing to these.
             Timer::Close | Timer::Backlog => {}
         }

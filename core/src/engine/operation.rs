@@ -64,7 +64,7 @@ impl<T: Transport> Engine<T> {
     /// Sends the first copy, if there is anything to send. The operation never ends before this returns.
     pub(super) fn begin_operation(&mut self, kind: OperationKind, call: Option<Id>) -> OperationId {
         let id = self.ids.operation();
-        let mut operation = Operation { kind, call, retry: Retry::default() };
+        let mut operation = Operation { kind, call, retry: Retry::default(), counted_in: None };
         if !self.is_closed() && self.send_operation(id, &mut operation) {
             call.inspect(|call| self.calls.add_operation(*call));
             self.operations.insert(id, operation);
@@ -90,8 +90,26 @@ impl<T: Transport> Engine<T> {
         // The reply to another copy may have ended it.
         let Some(mut operation) = self.operations.remove(&id) else { return Ok(()) };
         operation.retry.receive(sent, &result);
-        match result.and_then(|reply| operation.read(&reply, self.now)) {
-            Ok(Answer::Ended(result)) => self.end_operation(id, operation, result),
+        let answer = match &result {
+            Ok(reply) => operation.read(reply, self.now),
+            Err(Failure { paused_until: Some(until), .. }) => Ok(operation.pause(*until, self.now)),
+            Err(failure) => Err(failure.clone()),
+        };
+        let reply = result.ok();
+        match answer {
+            Ok(Answer::Ended(result)) => {
+                if reply.as_ref().is_some_and(|reply| reply.text == "released restored") {
+                    self.count_restored_ending(&operation);
+                }
+                operation.counted_in = reply.map(|reply| reply.era);
+                self.end_operation(id, operation, result)
+            }
+            Ok(Answer::Gone)
+                if reply.is_some_and(|reply| self.restores_grant_of(&operation.kind, &reply)) =>
+            {
+                operation.retry.fail(self.now, Failure::unsent("its hold is being restored"), Duration::MAX);
+                self.retry_operation(id, operation, Setback::Passing)
+            }
             Ok(Answer::Gone) => {
                 let error = self.on_gone(&operation.kind)?;
                 self.end_operation(id, operation, error.map_or(Ok(Outcome::Done), Err))
@@ -104,7 +122,7 @@ impl<T: Transport> Engine<T> {
                 }
                 self.end_operation(id, operation, result.map(|()| Outcome::Done))
             }
-            Ok(Answer::Unchanged(next)) => {
+            Ok(Answer::Later(next)) => {
                 operation.retry.succeed(next);
                 self.retry_operation(id, operation, Setback::Passing)
             }
@@ -124,6 +142,20 @@ impl<T: Transport> Engine<T> {
                 self.retry_operation(id, operation, if is_final { Setback::Final } else { Setback::Passing })
             }
         }
+    }
+
+    /// Leaves it to a renewal to find out about a grant that is missing on a server that may have forgotten it.
+    fn restores_grant_of(&mut self, kind: &OperationKind, reply: &Reply) -> bool {
+        let (OperationKind::Recount { owner, .. } | OperationKind::Extend { owner, .. }) = *kind else {
+            return false;
+        };
+        let Some(grant) = self.grants.get_mut(&owner).filter(|it| reply.may_have_forgotten(it.era())) else {
+            return false;
+        };
+        if grant.suspect(self.now) {
+            self.timers.set(Timer::Grant(owner), self.now);
+        }
+        true
     }
 
     /// Deals with a hold that Redis turns out not to have, and gives the error for the call.
@@ -261,6 +293,8 @@ impl<T: Transport> Engine<T> {
             self.tell_call(Some(call), result);
             return Ok(());
         }
+        let has_forgotten = matches!((&operation.kind, &result), (OperationKind::Force(force), Ok(Outcome::Freed(true)))
+            if force.name.spec.record.is_some() && force.result.is_none());
         let delivered_to = operation.call.filter(|call| result.is_ok() && self.calls.is_open(*call));
         self.tell_call(operation.call, result);
         match operation.kind {
@@ -269,6 +303,8 @@ impl<T: Transport> Engine<T> {
             {
                 self.go_on(hold)?;
             }
+            OperationKind::Release(release) => self.remember(release, operation.counted_in),
+            OperationKind::Force(force) if has_forgotten => self.journal.forget(force.name.text()),
             OperationKind::Detach(detach) => match delivered_to {
                 Some(call) => _ = self.tickets.insert(call, detach),
                 None => self.undo_detach(detach),

@@ -89,7 +89,7 @@ impl<T: Transport> Engine<T> {
 
     /// The error for a release whose hold Redis turns out not to have.
     pub(super) fn on_release_gone(&mut self, release: &Release) -> Error {
-        if release.stores_result() {
+        if release.owes_result() {
             let details = self.details(Some(&release.name.spec), release.token());
             self.report_unstored(release.name.text(), "its record was removed, or taken over", details);
         }
@@ -101,7 +101,7 @@ impl<T: Transport> Engine<T> {
 
     /// A key that is not released expires, but a result that is not stored is lost.
     pub(super) fn give_up_release(&mut self, release: &Release, cause: &str) -> Result<Outcome, Error> {
-        if !release.stores_result() {
+        if !release.owes_result() {
             return Ok(Outcome::Done);
         }
         let key = release.name.text();
@@ -113,7 +113,7 @@ impl<T: Transport> Engine<T> {
     /// Whether a result or a ticket is still on its way to Redis.
     pub(super) fn is_storing(&self) -> bool {
         self.operations.values().any(|operation| match &operation.kind {
-            OperationKind::Release(release) => release.stores_result(),
+            OperationKind::Release(release) => release.owes_result(),
             other => matches!(other, OperationKind::Detach(_)),
         })
     }

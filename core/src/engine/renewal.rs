@@ -131,7 +131,13 @@ impl<T: Transport> Engine<T> {
     fn send_batch(&mut self, Batch { sent, ack, unanswered_since, members, alarm, .. }: Batch) -> Checked {
         let renewal = |&(owner, ttl): &_| Ok(Renewal { grant: self.grant(owner)?, owner, ttl });
         let renewals = members.iter().map(renewal).collect::<Checked<SmallVec<[_; 1]>>>()?;
-        let mut request = self.requests.renew(&renewals).known()?;
+        let mut request = match &renewals[..] {
+            [renewal] if renewal.grant.is_restoring() => {
+                let is_live = |under: &_| self.grants.get(under).is_some_and(|grant| !grant.is_lost());
+                self.requests.restore(renewal, renewal.grant.won().under.filter(is_live), self.now)
+            }
+            renewals => self.requests.renew(renewals).known()?,
+        };
         drop(renewals);
         (request.ack, request.unanswered_since) = (ack, unanswered_since);
         self.in_flight.send(&mut self.transport, Sender::Renewals, sent, request);
@@ -166,6 +172,8 @@ impl<T: Transport> Engine<T> {
             } else if grant.loss(self.now).is_none() {
                 match grant.on_renewal(&Sent { ttl, ..*sent }, result, self.now) {
                     Renewed::Confirmed => self.stats.renewals += u64::from(!ttl.is_zero()),
+                    Renewed::Restored => self.count_restored().holds += 1,
+                    Renewed::Missing => {}
                     Renewed::Failed => self.note_failed_renewal(owner)?,
                     Renewed::Gone => grant.lose(LossReason::Removed),
                 }

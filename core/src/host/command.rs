@@ -119,6 +119,10 @@ pub enum Ending {
 }
 
 impl Ending {
+    pub(crate) fn result_bytes(&self) -> usize {
+        if let Self::Returned(json) | Self::Provisional { result: json, .. } = self { json.len() } else { 0 }
+    }
+
     pub(crate) fn has_result(&self) -> bool {
         matches!(self, Self::Returned(_) | Self::Unstorable(_) | Self::Provisional { .. })
     }

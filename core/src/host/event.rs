@@ -66,6 +66,13 @@ pub enum Event {
         /// Whose it was, and when.
         details: Details,
     },
+    /// Redis had forgotten some of what the client had written, and the client has put that back.
+    Restored {
+        /// What.
+        counts: Restored,
+        /// When.
+        details: Details,
+    },
     /// A connection was replaced.
     Reconnected {
         /// When.
@@ -73,6 +80,18 @@ pub enum Event {
     },
     /// Something that the program's author or operator should put right.
     Warning(String),
+}
+
+/// How much has been put back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Restored {
+    /// Names that are held, and `once` keys that are running.
+    pub holds: u64,
+    /// `once` keys whose runs have ended.
+    pub results: u64,
+    /// Holds that had come back after their release, and were released again.
+    pub releases: u64,
 }
 
 /// What every event but a warning carries.
@@ -97,6 +116,7 @@ impl Event {
             Self::Lost { .. } => "lost",
             Self::RenewalFailed { .. } => "renewal_failed",
             Self::Unstored { .. } => "unstored",
+            Self::Restored { .. } => "restored",
             Self::Reconnected { .. } => "reconnected",
             Self::Warning(_) => "warning",
         }
@@ -120,7 +140,7 @@ impl Event {
             | Self::Lost { name, details, .. }
             | Self::RenewalFailed { name, details, .. }
             | Self::Unstored { name, details, .. } => (Some(name), Some(details)),
-            Self::Reconnected { details } => (None, Some(details)),
+            Self::Restored { details, .. } | Self::Reconnected { details } => (None, Some(details)),
             Self::Warning(_) => (None, None),
         }
     }

@@ -84,11 +84,27 @@ pub struct Reply {
     pub has_replicas: bool,
     /// Why the write does not count, for a request with an [`Ack`](crate::Ack).
     pub shortfall: Option<Failure>,
+    /// That of the server which ran it.
+    pub era: Era,
+    /// Whether that server has a policy of evicting keys.
+    pub may_evict: bool,
 }
+
+impl Reply {
+    /// Whether a hold that had counted in this era may be missing through no wish of anybody's.
+    pub(crate) fn may_have_forgotten(&self, era: Era) -> bool {
+        self.era > era || self.may_evict
+    }
+}
+
+/// Tells apart the primaries that have had a key. One that takes another's place, or restarts, has a later era than any
+/// before it, and may lack what was written in an earlier one. A transport that cannot tell leaves it at the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Era(pub u32);
 
 impl From<String> for Reply {
     fn from(text: String) -> Self {
-        Self { text, has_replicas: false, shortfall: None }
+        Self { text, has_replicas: false, shortfall: None, era: Era::default(), may_evict: false }
     }
 }
 
@@ -100,6 +116,7 @@ pub struct Failure {
     pub(crate) fate: Fate,
     /// Trying again will not help.
     pub(crate) is_final: bool,
+    pub(crate) paused_until: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,7 +130,7 @@ pub(crate) enum Fate {
 
 impl Failure {
     fn new(cause: impl Into<String>, fate: Fate) -> Self {
-        Self { cause: cause.into(), kind: Cause::Other, fate, is_final: false }
+        Self { cause: cause.into(), kind: Cause::Other, fate, is_final: false, paused_until: None }
     }
 
     /// The request never left, as when no connection could be made.
@@ -124,6 +141,11 @@ impl Failure {
     /// The request may have run, or may yet, as when its connection broke.
     pub fn unanswered(cause: impl Into<String>) -> Self {
         Self::new(cause, Fate::Unknown)
+    }
+
+    /// The request [may grant](crate::Guard::MayGrant), and was held back since its server is new.
+    pub fn paused(until: Instant) -> Self {
+        Self { paused_until: Some(until), ..Self::unsent("grants are paused while holds are restored") }
     }
 
     /// Marks a failure that trying again will not cure, so that calls end with it at once.

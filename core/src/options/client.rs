@@ -24,6 +24,11 @@ options! {
         /// How often Redis is asked whether it still has the holds that are at least that old. Default 1 s;
         /// `Duration::MAX` for never.
         check_interval: Option<Duration> = limit,
+        /// How long a new primary grants nothing, so that holders can put back what it lacks. Default 2 s, or the
+        /// watchdog timeout if less, which is also the most.
+        restore_pause: Option<Duration> = duration,
+        /// Whether `once` may begin new keys on a server that is evicting such records. Default: it refuses.
+        allow_eviction: Option<bool> = flag,
         /// How many replicas must acknowledge a grant or a renewal. Default: one, where the primary has any.
         replicas: Option<u32> = count,
         /// How long replicas have to acknowledge. Default: half the command timeout.
@@ -56,6 +61,10 @@ pub struct ClientConfig {
     pub keep_alive: Option<Duration>,
     /// `None` is never.
     pub check_interval: Option<Duration>,
+    /// See [`ClientOptions::restore_pause`].
+    pub restore_pause: Duration,
+    /// See [`ClientOptions::allow_eviction`].
+    pub allows_eviction: bool,
     /// `None` follows the primary.
     pub replicas: Option<u32>,
     /// See [`ClientOptions::replica_timeout`].
@@ -105,7 +114,17 @@ impl ClientOptions {
         let command_timeout = spelling
             .bounded("command_timeout", self.command_timeout, MILLISECOND)?
             .unwrap_or((watchdog_timeout / 4).min(Duration::from_secs(2)));
+        let restore_pause = self.restore_pause.unwrap_or(watchdog_timeout.min(Duration::from_secs(2)));
+        if restore_pause > watchdog_timeout {
+            return Err(Error::InvalidArgument(format!(
+                "{} ({restore_pause:?}) must not be longer than {} ({watchdog_timeout:?})",
+                spelling.of("restore_pause"),
+                spelling.of("watchdog_timeout")
+            )));
+        }
         Ok(ClientConfig {
+            restore_pause,
+            allows_eviction: self.allow_eviction == Some(true),
             watchdog_timeout,
             unavailable_after: optional("unavailable_after", self.unavailable_after, 10)?,
             prefix: self.prefix,

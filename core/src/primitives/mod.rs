@@ -14,9 +14,10 @@ use std::borrow::Cow;
 use std::fmt::Debug;
 use std::time::Duration;
 
+pub(crate) use self::once::BareRecord;
 pub use self::once::{MAX_RESULT_BYTES, OnCrash, OnceOptions};
 use crate::protocol::sharing::Sharing;
-use crate::{Ending, Error, Failure, Instant, Outcome, Request, Script};
+use crate::{Ending, Error, Failure, Instant, LockSpec, Outcome, Request, Script};
 
 /// Which primitive a name is used as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +110,7 @@ pub(crate) struct Scripts {
     pub acquire: &'static Script,
     pub renew: Renew,
     pub release: &'static Script,
+    pub restore: &'static Script,
     pub force: &'static Script,
     pub status: &'static Script,
     /// `None` if its holds cannot pass to another process.
@@ -140,13 +142,20 @@ pub(crate) struct SharedScripts {
     pub later_claims: Option<&'static Sharing>,
     pub heartbeats: Option<&'static Sharing>,
     pub releases: Option<&'static Sharing>,
+    pub restores: Option<&'static Sharing>,
     /// The statuses of a listing.
     pub listings: Option<&'static Sharing>,
 }
 
 impl SharedScripts {
-    pub const NONE: Self =
-        Self { first_claims: None, later_claims: None, heartbeats: None, releases: None, listings: None };
+    pub const NONE: Self = Self {
+        first_claims: None,
+        later_claims: None,
+        heartbeats: None,
+        releases: None,
+        restores: None,
+        listings: None,
+    };
 }
 
 /// How a caller that was refused comes to ask again.
@@ -224,6 +233,9 @@ pub(crate) trait Record: Debug + Send + Sync {
 
     /// How long it outlasts its holder's lease, at most.
     fn lifetime(&self) -> Duration;
+
+    /// The least that is needed to write it again with an unknown outcome.
+    fn bare(&self, spec: &LockSpec) -> BareRecord;
 }
 
 /// Something that a primitive can be asked about one name, by a script that takes only the key.

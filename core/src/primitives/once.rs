@@ -14,7 +14,7 @@ use crate::options::{MILLISECOND, check_name, options};
 use crate::protocol::keys::Target;
 use crate::protocol::scripts::{each, script};
 use crate::protocol::sharing::{Form, Sharing};
-use crate::{ClientConfig, Ending, Error, LockOptions, LockSpec, Outcome, Request};
+use crate::{Cause, ClientConfig, Ending, Error, LockOptions, LockSpec, Outcome, Request};
 
 /// The largest `once` result, in bytes of JSON.
 pub const MAX_RESULT_BYTES: usize = 1024 * 1024;
@@ -34,6 +34,7 @@ static ONCE: Primitive = Primitive {
         later_claims: Some(&ASK_MANY),
         heartbeats: Some(&ASK_MANY),
         releases: Some(each!("once release-each", SCRIPTS.release, 32)),
+        restores: Some(each!("once restore-each", SCRIPTS.restore, 32)),
         listings: Some(&FINISHED_MANY),
     },
     waiting: Waiting::OnChannel,
@@ -52,6 +53,7 @@ static SCRIPTS: Scripts = Scripts {
     acquire: script!("once acquire" => "short", "once/acquire_idle", "common", "once/record", "once/acquire"),
     renew: Renew::Alone(script!("once renew" => "common", "once/record", "once/renew")),
     release: script!("once release" => "short", "once/release_idle", "common", "once/record", "once/release"),
+    restore: script!("once restore" => "short", "common", "restoring", "once/record", "once/restore"),
     force: script!("once force" => "common", "once/record", "once/force", "force"),
     status: script!("once status" => "common", "once/record", "notes", "once/status"),
     transfers: None,
@@ -241,6 +243,13 @@ impl Record for Terms {
             }
             ("unknown", "") => unknown("was cut short"),
             ("unknown", error_type) => unknown(&format!("raised {}", error_type.escape_debug())),
+            ("evicting", _) => Error::unavailable(
+                Cause::Other,
+                format!(
+                    "key {key:?} was not run, as Redis is evicting keys and could forget that it had; give Redis more \
+                     memory or the maxmemory-policy noeviction, or accept the risk by allow_eviction=true in the URL"
+                ),
+            ),
             ("unstorable", _) => {
                 Error::InvalidArgument(format!("key {key:?} has run, but its result could not be stored"))
             }
@@ -256,6 +265,31 @@ impl Record for Terms {
 
     fn lifetime(&self) -> Duration {
         self.keep_unknown
+    }
+
+    fn bare(&self, spec: &LockSpec) -> BareRecord {
+        BareRecord { text: [&spec.want, " ", spec.name()].concat().into(), keep: self.keep_unknown }
+    }
+}
+
+/// A key and its fingerprint, in little memory.
+pub(crate) struct BareRecord {
+    /// The fingerprint's digest, a space and the key.
+    text: Box<str>,
+    keep: Duration,
+}
+
+impl BareRecord {
+    pub fn key(&self) -> &str {
+        self.text.split_once(' ').unwrap_or_default().1
+    }
+
+    pub fn spec(&self, config: &ClientConfig) -> Option<Arc<LockSpec>> {
+        let (want, key) = self.text.split_once(' ')?;
+        let spec =
+            LockSpec::once(config, key, &OnceOptions { keep: Some(self.keep), ..OnceOptions::default() })
+                .ok()?;
+        Some(Arc::new(LockSpec { want: want.to_owned().into(), ..Arc::unwrap_or_clone(spec) }))
     }
 }
 

@@ -72,7 +72,7 @@ impl<'a> Verdict<'a> {
 /// For the reply to a renewal that set `ttl`: how long the hold now lasts at least, if it is held.
 pub(crate) fn time_held(text: &str, ttl: Duration) -> Option<Duration> {
     match text.strip_prefix("held")? {
-        "" => Some(ttl),
+        "" | " restored" => Some(ttl),
         left => parse_ttl(left.strip_prefix(' ')?),
     }
 }

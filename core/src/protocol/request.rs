@@ -5,7 +5,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use crate::protocol::sharing::{Form, Sharing};
-use crate::{Instant, Script};
+use crate::{Era, Instant, Script};
 
 /// Names a request within one engine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,6 +37,21 @@ pub struct Ack {
     pub timeout: Duration,
 }
 
+/// When a transport has to keep a request from a server that may have forgotten.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Guard {
+    /// Never.
+    #[default]
+    None,
+    /// It may grant a name, to its caller or a waiter. While others are restoring it fails as [paused](crate::Failure::paused).
+    MayGrant,
+    /// It puts back a hold of this era. Unless the server is of a later one or is evicting, the hold was removed on
+    /// purpose, and the reply is `gone`.
+    Restores(Era),
+    /// It repeats what has counted in this era. Unless the server is of a later one, the reply is `gone`.
+    Repeats(Era),
+}
+
 /// One run of a script. It has at least one key, and its reply is one string. On a Cluster its keys share a slot.
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -55,6 +70,10 @@ pub struct Request {
     pub unanswered_since: Option<Instant>,
     /// The thread or event loop whose call waits for its reply, if that can read connections itself.
     pub caller: Option<CallerId>,
+    /// When it must not run.
+    pub guard: Guard,
+    /// Whether it is about a record, whose scripts are [told of eviction](Self::tell_of_eviction).
+    pub(crate) is_for_record: bool,
     /// Set if it may share a script with others like it.
     pub(crate) sharing: Option<&'static Sharing>,
     words: String,
@@ -72,6 +91,8 @@ impl Request {
             repeat_for: Duration::ZERO,
             unanswered_since: None,
             caller: None,
+            guard: Guard::None,
+            is_for_record: false,
             sharing: None,
             words: String::with_capacity(384),
             ends: SmallVec::new(),
@@ -125,6 +146,15 @@ impl Request {
     /// Whether it only looks for a hold, and so needs to know nothing of replicas.
     pub(crate) fn is_check(&self) -> bool {
         std::ptr::eq(self.script, super::scripts::CHECK)
+    }
+
+    /// Sets the digit that `once/record.lua` reads.
+    pub(crate) fn tell_of_eviction(&mut self, spares_lasting_keys: bool, is_evicting: bool) {
+        if self.is_for_record {
+            let start = self.ends[self.key_count + 1] as usize + 1;
+            let digit = usize::from(spares_lasting_keys) + 2 * usize::from(is_evicting);
+            self.words.replace_range(start..=start, &"0123"[digit..=digit]);
+        }
     }
 
     /// How many bytes its words have.

@@ -37,6 +37,7 @@ macro_rules! queue_scripts {
             acquire: script!(concat!($name, " acquire") => "common", "occupant", "primitive", $($file),+, "queue", "acquire"),
             renew: Renew::Alone(script!(concat!($name, " renew") => "common", "occupant", "primitive", $($file),+, "shared/renew")),
             release: script!(concat!($name, " release") => "common", "occupant", "primitive", $($file),+, "queue", "release"),
+            restore: script!(concat!($name, " restore") => "common", "restoring", "occupant", "primitive", $($file),+, "queue", "restore"),
             force: script!(concat!($name, " force") => "common", "occupant", "primitive", $($file),+, "queue", "force_holds", "force"),
             status: script!(concat!($name, " status") => "common", "occupant", "primitive", $($file),+, "queue", "notes", "status"),
             transfers: Some(Transfers {

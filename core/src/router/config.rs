@@ -57,4 +57,6 @@ pub struct Servers {
     pub sentinel_login: Login,
     /// The user's word that a Garnet server runs its scripts atomically, which it does not say itself.
     pub has_lua_transaction_mode: bool,
+    /// The same as [`ClientOptions::allow_eviction`](crate::ClientOptions::allow_eviction), from the URL.
+    pub allows_eviction: bool,
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::config::Login;
+use super::config::{Discovery, Login};
 use super::connection::{Awaited, Connection, Purpose, Question, State};
 use super::driver::{ConnectionId, Driver, Role, Value};
 use super::errors::Refusal;
@@ -39,7 +39,8 @@ impl<D: Driver> Router<D> {
         }
         // A name may have come to point at another server, and what is known of one says nothing of another.
         let is_identified = server.info.as_ref().is_some_and(|info| info.run_id.is_some());
-        if connection.purpose.takes_scripts() && is_identified && server.replicas.were_seen {
+        let may_change = server.replicas.were_seen || self.target.discovery != Discovery::Proxy;
+        if connection.purpose.takes_scripts() && is_identified && may_change {
             self.send_question(id, Question::Identity);
         }
         self.open_if_greeted(id);
@@ -212,6 +213,7 @@ impl<D: Driver> Router<D> {
             }
         }
         self.servers[server].redial_at = self.now + REDIAL;
+        self.note_failure(server);
         if self.servers[server].role == Role::Data && self.topology.is_known() {
             self.rediscover();
         }

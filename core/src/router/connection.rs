@@ -214,6 +214,8 @@ pub(super) struct Job {
     /// The server that it has to go to: the one that an `ASK` named, or that a barrier is about.
     pub server: Option<ServerId>,
     pub sent_at: Instant,
+    /// Since when it has waited for fresh news of its server.
+    pub held_since: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -236,6 +238,7 @@ impl Job {
             waits: false,
             server: None,
             sent_at,
+            held_since: None,
         })
     }
 

@@ -160,7 +160,12 @@ impl<D: Driver> Router<D> {
             self.note_stray_channels();
         }
         for id in self.server_ids() {
-            let is_deposed = former.primaries().contains(&id) && !self.topology.primaries().contains(&id);
+            let is_primary = self.topology.primaries().contains(&id);
+            let is_deposed = former.primaries().contains(&id) && !is_primary;
+            self.servers[id].history.is_original |= is_primary && !former.is_known();
+            if is_deposed {
+                self.servers[id].history.depose();
+            }
             let is_gone =
                 former.includes(id) && !self.topology.includes(id) && id.0 >= self.target.seeds.len();
             if is_deposed || is_gone {
@@ -170,10 +175,10 @@ impl<D: Driver> Router<D> {
             }
         }
         // So that holds are verified on a new primary now, and not at their next renewal.
-        if self.owes_reconnect {
-            let promoted =
-                self.topology.primaries().iter().find(|primary| !former.primaries().contains(primary));
-            promoted.copied().into_iter().for_each(|primary| self.refresh_info(primary));
+        for id in self.topology.primaries().to_vec() {
+            if former.is_known() && !former.primaries().contains(&id) {
+                self.ask(id, Question::Info);
+            }
         }
     }
 }

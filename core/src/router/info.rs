@@ -20,21 +20,22 @@ pub fn is_too_old(version: &str) -> bool {
     version.split('.').map(|part| part.parse().unwrap_or(0)).lt([6_u32, 2])
 }
 
-/// A field of an answer to `INFO`.
-fn field<'a>(answer: Option<&'a Value>, name: &str) -> Option<&'a str> {
-    answer?.text()?.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+/// A field of any of these answers to `INFO`.
+pub(super) fn field<'a>(answers: &'a [Value], name: &str) -> Option<&'a str> {
+    let mut lines = answers.iter().filter_map(Value::text).flat_map(str::lines);
+    lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }
 
 /// How many replicas the answer to `INFO replication` shows, and whether that can be believed. Some services give only
 /// their number, some say nothing, and some list one with no address whether or not there is any.
-fn listed_replicas(replication: Option<&Value>) -> (u32, bool) {
-    let lines = replication.and_then(Value::text).unwrap_or_default().lines();
+fn listed_replicas(answers: &[Value]) -> (u32, bool) {
+    let lines = answers.first().and_then(Value::text).unwrap_or_default().lines();
     let is_replica =
         |name: &str| name.strip_prefix("slave").is_some_and(|index| index.parse::<u32>().is_ok());
     let listed: Vec<_> =
         lines.filter_map(|line| line.split_once(':')).filter(|(name, _)| is_replica(name)).collect();
     if listed.is_empty() {
-        let count = field(replication, "connected_slaves").and_then(|count| count.parse().ok());
+        let count = field(answers, "connected_slaves").and_then(|count| count.parse().ok());
         return (count.unwrap_or(0), count.is_some());
     }
     let has = |details: &str, any: &[&str]| details.split(',').any(|detail| any.contains(&detail));
@@ -82,38 +83,32 @@ impl<D: Driver> Router<D> {
     }
 
     pub(super) fn on_info(&mut self, server: ServerId, asked_at: Instant, answers: &[Value]) {
-        let (replication, wait) = (answers.first(), &answers[1]);
+        let wait = &answers[1];
         // A waiter's scripts may only read, and so never be told that the server has been demoted.
         if is_replica(wait) && self.servers[server].info.is_some() {
             let address = &self.servers[server].address;
             self.reset(server, &Failure::unanswered(format!("{address} is a replica")));
             return self.rediscover();
         }
-        if let Some(flaw) = self.flaw_of(answers.get(3)) {
+        if let Some(flaw) = self.flaw_of(answers) {
             let cause = format!("{} runs {flaw}", self.servers[server].address);
             return self.reset(server, &Failure::unsent(cause).finally());
         }
-        if let Some(policy) =
-            field(answers.get(4), "maxmemory_policy").filter(|policy| *policy != "noeviction")
-        {
-            self.warn_once(format!(
-                "Redis has the eviction policy {policy:?}, so it may drop a held lock when memory runs short; \
-                 set maxmemory-policy to noeviction"
-            ));
-        }
-        let (replicas, is_count_known) = listed_replicas(replication);
+        let (replicas, is_count_known) = listed_replicas(answers);
         let known_id = self.servers[server].info.as_ref().and_then(|info| info.run_id.clone());
         let mut info = Info {
             asked_at,
             round_trip: self.now - asked_at,
-            run_id: known_id.or_else(|| field(answers.get(3), "run_id").map(Into::into)),
+            run_id: known_id.or_else(|| field(answers, "run_id").map(Into::into)),
             replicas,
             syncs: ["sync_full", "sync_partial_ok"]
                 .iter()
-                .filter_map(|name| field(answers.get(2), name)?.parse().ok())
+                .filter_map(|name| field(answers, name)?.parse().ok())
                 .fold(0, u64::wrapping_add),
             allows_wait: is_replica(wait) || wait.error().is_none(),
         };
+        self.note_process(server, answers, info.run_id.clone(), is_replica(wait));
+        self.note_eviction(server, answers);
         if let Some(fixed) = self.config.replicas {
             info.replicas = fixed;
         } else if is_replica(wait) {
@@ -133,16 +128,16 @@ impl<D: Driver> Router<D> {
     }
 
     /// Why a server cannot keep locks, going by its answer to `INFO server`.
-    fn flaw_of(&self, answer: Option<&Value>) -> Option<String> {
+    fn flaw_of(&self, answers: &[Value]) -> Option<String> {
         if let Some(version) =
-            field(answer, "garnet_version").filter(|_| !self.target.has_lua_transaction_mode)
+            field(answers, "garnet_version").filter(|_| !self.target.has_lua_transaction_mode)
         {
             return Some(format!(
                 "Garnet {version}, whose scripts are not atomic by default, so two callers could get one lock; \
                  start it with --lua-transaction-mode, and say so by lua_transaction_mode=true in the URL"
             ));
         }
-        let version = field(answer, "redis_version").filter(|version| is_too_old(version))?;
+        let version = field(answers, "redis_version").filter(|version| is_too_old(version))?;
         Some(format!("Redis {version}, and watchlock needs 6.2 or later"))
     }
 
@@ -186,7 +181,7 @@ impl<D: Driver> Router<D> {
     ) {
         let known = self.servers[server].info.as_ref().map(|info| info.run_id.as_deref());
         let address = &self.servers[server].address;
-        if known.is_some_and(|known| known != field(answers.first(), "run_id")) {
+        if known.is_some_and(|known| known != field(answers, "run_id")) {
             let failure = Failure::unanswered(format!("{address} leads to another server now"));
             return self.disconnect(server, &failure);
         }

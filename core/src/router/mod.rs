@@ -11,6 +11,7 @@ mod connection;
 mod discovery;
 mod driver;
 mod errors;
+mod forgetting;
 mod info;
 mod pool;
 mod releases;
@@ -158,6 +159,7 @@ impl<D: Driver> Engine<Router<D>> {
             News::Subscribed(channel) => self.on_subscribed(&channel),
             News::Message(channel, payload) => self.on_message(&channel, &payload),
             News::Reconnected => self.on_reconnect(),
+            News::NewServer => self.on_new_server(),
             News::IsCluster(is_cluster) => self.set_cluster(is_cluster),
             News::Flushed => self.on_timer(),
         }

@@ -155,7 +155,9 @@ impl<D: Driver> Router<D> {
                 &["INFO", "server"],
                 &["INFO", "memory"],
             ],
-            Question::Info => &[&["INFO", "replication"], &["WAIT", "0", "1"], &["INFO", "stats"]],
+            Question::Info => {
+                &[&["INFO", "replication"], &["WAIT", "0", "1"], &["INFO", "stats"], &["INFO", "memory"]]
+            }
             Question::Probes => return self.send_probes(id),
             Question::ReplicaCount => &[&["WAIT", "1", "20"]],
             Question::Identity => &[&["INFO", "server"], &["WAIT", "0", "1"]],

@@ -20,6 +20,7 @@ impl<D: Driver> Router<D> {
         if self.incoming.is_empty() {
             return;
         }
+        self.last_request_at = Some(self.now);
         self.look_within(BUSY_INTERVAL);
         if let Some(since) = self.incoming.iter().filter_map(|job| job.request.unanswered_since).max() {
             self.replace_silent_connections(since);
@@ -35,7 +36,7 @@ impl<D: Driver> Router<D> {
         }
     }
 
-    fn route(&mut self, mut job: Box<Job>, running: Option<CallerId>) {
+    fn route(&mut self, job: Box<Job>, running: Option<CallerId>) {
         // A write that has to count, or that is remembered, comes to no harm on a former primary.
         let is_guarded = job.request.ack.is_some() || !job.request.repeat_for.is_zero();
         let is_routable = self.refresh_topology() || is_guarded;
@@ -47,6 +48,7 @@ impl<D: Driver> Router<D> {
         if self.servers[server].info.is_none() {
             return self.servers[server].waiting.push(job);
         }
+        let Some(mut job) = self.admit(server, job) else { return };
         job.waits = job.request.ack.is_some() && self.prepare_write(server, &job);
         let id = self.connection_for(server, &job, running);
         let Some(connection) = self.connections.get_mut(&id) else { return };

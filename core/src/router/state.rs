@@ -8,9 +8,10 @@ use rustc_hash::FxHashMap;
 use super::config::{Discovery, Login, Servers};
 use super::connection::{Connection, Job, Purpose};
 use super::driver::{Address, ConnectionId, Driver, Role};
+use super::forgetting::History;
 use super::replicas::Replicas;
 use super::topology::{Info, Opinion, ServerId, Topology};
-use crate::{CallerId, ClientConfig, Event, Failure, Instant, Reply, Request, RequestId};
+use crate::{CallerId, ClientConfig, Era, Event, Failure, Instant, Reply, Request, RequestId};
 
 /// Decides which connection each request takes, and whether its reply counts. It is the engine's
 /// [`Transport`](crate::Transport) for real servers.
@@ -60,6 +61,8 @@ pub struct Router<D> {
     pub(super) confirmed_at: Instant,
     /// A connection that worked has ended, and no server has answered since.
     pub(super) owes_reconnect: bool,
+    pub(super) last_era: Era,
+    pub(super) last_request_at: Option<Instant>,
     /// Each is given once.
     warnings: Vec<String>,
 }
@@ -79,6 +82,7 @@ pub(super) struct Server {
     /// Jobs that wait for its first `info`.
     pub waiting: Vec<Box<Job>>,
     pub replicas: Replicas,
+    pub history: History,
     /// What it last said of the topology.
     pub opinion: Option<Opinion>,
     /// Since when it has owed an opinion, over any number of connections.
@@ -114,6 +118,7 @@ pub(super) enum News {
     Subscribed(String),
     Message(String, String),
     Reconnected,
+    NewServer,
     IsCluster(bool),
     /// Something that closing may have been waiting for has ended.
     Flushed,
@@ -156,6 +161,8 @@ impl<D: Driver> Router<D> {
             is_discovery_due: false,
             confirmed_at: Instant::default(),
             owes_reconnect: false,
+            last_era: Era::default(),
+            last_request_at: None,
             warnings: Vec::new(),
         };
         let is_sentinel = matches!(router.target.discovery, Discovery::Sentinel(_));
@@ -184,6 +191,7 @@ impl<D: Driver> Router<D> {
                 is_one_server: None,
                 waiting: Vec::new(),
                 replicas: Replicas::default(),
+                history: History::default(),
                 opinion: None,
                 silent_since: None,
                 failed_at: None,

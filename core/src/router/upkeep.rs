@@ -41,6 +41,7 @@ impl<D: Driver> Router<D> {
             self.follow_sentinels();
             self.look_within(PAUSE);
         }
+        self.look_for_successors();
         self.send_repeats();
         for server in self.server_ids() {
             self.review_writes(server);

@@ -110,7 +110,7 @@ impl<D: Driver> Router<D> {
         }
         let Ran { job, text, sequence } = ran;
         if job.origin == Origin::Engine {
-            self.news.push_back(News::Reply(job.request.id, Ok(text.into())));
+            self.news.push_back(News::Reply(job.request.id, Ok(self.servers[server].history.reply(text))));
         }
         self.remember_release(server, job, sequence, is_retired);
     }
@@ -149,12 +149,12 @@ impl<D: Driver> Router<D> {
         let is_acknowledged = count >= wait.expected && self.is_enough(server, count);
         for ran in replies {
             match self.config.replicas {
-                _ if is_acknowledged => self.pass_on(ran, true, None),
+                _ if is_acknowledged => self.pass_on(server, ran, true, None),
                 Some(fixed) => {
                     let cause = format!(
                         "replication failed: {count} of {fixed} required replicas acknowledged the write"
                     );
-                    self.pass_on(ran, true, Some(cause));
+                    self.pass_on(server, ran, true, Some(cause));
                 }
                 None => self.judge(server, Pending { ran, count, deadline: self.now }, is_retired),
             }
@@ -171,12 +171,15 @@ impl<D: Driver> Router<D> {
     /// Passes on or keeps a reply that too few replicas have acknowledged.
     fn judge(&mut self, server: ServerId, mut write: Pending, is_retired: bool) {
         let has_replicas = self.servers[server].replicas.were_seen;
+        if has_replicas && is_write(&write.ran.text) {
+            self.servers[server].history.unreplicated_at = Some(self.now);
+        }
         let matters = is_write(&write.ran.text) || !has_replicas;
         // A retired connection may lead to another server than the one that the witnesses speak of.
         let is_alone = self.witness_for(server, write.ran.job.follows_ask()) == Witness::Unneeded;
         let counts = if is_retired { is_alone } else { self.counts(server, &write) };
         if counts || !matters || write.ran.job.origin == Origin::Barrier {
-            return self.pass_on(write.ran, has_replicas, None);
+            return self.pass_on(server, write.ran, has_replicas, None);
         }
         if is_retired {
             return self.fail([write.ran.job], &self.silence(server));
@@ -223,14 +226,14 @@ impl<D: Driver> Router<D> {
         let has_replicas = self.servers[server].replicas.were_seen;
         for write in std::mem::take(&mut self.servers[server].replicas.pending) {
             if self.counts(server, &write) {
-                self.pass_on(write.ran, has_replicas, None);
+                self.pass_on(server, write.ran, has_replicas, None);
             } else if write.deadline <= self.now {
                 let absence = self.witness_for(server, write.ran.job.follows_ask()).absence();
                 let address = &self.servers[server].address;
                 let cause = format!(
                     "replication failed: no replica of {address} acknowledged the write, and {absence}"
                 );
-                self.pass_on(write.ran, true, Some(cause));
+                self.pass_on(server, write.ran, true, Some(cause));
             } else {
                 self.seek_confirmation(server, &write);
                 self.servers[server].replicas.pending.push(write);
@@ -253,11 +256,20 @@ impl<D: Driver> Router<D> {
         }
     }
 
-    fn pass_on(&mut self, Ran { job, text, .. }: Ran, has_replicas: bool, shortfall: Option<String>) {
+    fn pass_on(
+        &mut self,
+        server: ServerId,
+        Ran { job, text, .. }: Ran,
+        has_replicas: bool,
+        shortfall: Option<String>,
+    ) {
         if job.origin == Origin::Barrier {
             return self.end_barrier(&job);
         }
         let shortfall = shortfall.map(|cause| Failure::answered(cause).because(Cause::Replication));
-        self.news.push_back(News::Reply(job.request.id, Ok(Reply { text, has_replicas, shortfall })));
+        self.news.push_back(News::Reply(
+            job.request.id,
+            Ok(Reply { has_replicas, shortfall, ..self.servers[server].history.reply(text) }),
+        ));
     }
 }

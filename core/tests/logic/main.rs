@@ -14,5 +14,6 @@ mod recovering;
 mod removal;
 mod renewing;
 mod replicas;
+mod restoring;
 mod rig;
 mod waiting;

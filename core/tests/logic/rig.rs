@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use watchlock_core::{
-    ClientOptions, Command, Context, Ending, Engine, Error, Event, Failure, Held, Id, Identity, Instant,
-    Kind, LockOptions, LockSpec, LossReason, Notice, Outcome, Reply, Request, Status, Transport,
+    ClientOptions, Command, Context, Ending, Engine, Era, Error, Event, Failure, Guard, Held, Id, Identity,
+    Instant, Kind, LockOptions, LockSpec, LossReason, Notice, Outcome, Reply, Request, Status, Transport,
 };
 use watchlock_model::{Server, Value};
 
@@ -116,6 +116,9 @@ pub struct Rig {
     /// The client of each request that has failed.
     pub failed: Vec<usize>,
     pub published: Vec<String>,
+    pub is_evicting: bool,
+    era: Era,
+    paused_until: Instant,
 }
 
 impl Rig {
@@ -139,6 +142,24 @@ impl Rig {
 
     pub fn channels(&mut self, client: usize) -> usize {
         self.engines[client].transport().channels.len()
+    }
+
+    /// Puts another server in the primary's place, which grants nothing for 2 s. The clients that are up learn of it.
+    pub fn replace_server(&mut self, server: Server) {
+        (self.server, self.paused_until) = (server, self.now + Duration::from_secs(2));
+        self.era.0 += 1;
+        self.engines.iter_mut().for_each(Engine::on_new_server);
+        self.sleep(0);
+    }
+
+    /// The holds, results and releases that a client has reported as restored.
+    pub fn restored(&mut self, client: usize) -> [u64; 3] {
+        self.engines[client].transport().events.iter().fold([0; 3], |sum, event| match event {
+            Event::Restored { counts, .. } => {
+                [sum[0] + counts.holds, sum[1] + counts.results, sum[2] + counts.releases]
+            }
+            _ => sum,
+        })
     }
 
     fn server_time(&self) -> u64 {
@@ -206,6 +227,16 @@ impl Rig {
     }
 
     fn run(&mut self, request: &Request) -> Result<Reply, Failure> {
+        match request.guard {
+            Guard::MayGrant if self.now < self.paused_until => {
+                return Err(Failure::paused(self.paused_until));
+            }
+            Guard::Restores(era) if self.era <= era && !self.is_evicting => {
+                return Ok(String::from("gone").into());
+            }
+            Guard::Repeats(era) if self.era <= era => return Ok(String::from("gone").into()),
+            _ => {}
+        }
         let script = request.script;
         if script.name() == "client check" {
             self.checks_run += 1;
@@ -234,7 +265,7 @@ impl Rig {
         let (known, count) = self.replicas;
         let shortfall =
             request.ack.filter(|_| count < known).map(|_| Failure::from_server("no replica has it"));
-        Ok(Reply { text, has_replicas: known > 0, shortfall })
+        Ok(Reply { text, has_replicas: known > 0, shortfall, era: self.era, may_evict: self.is_evicting })
     }
 
     pub fn call(&mut self, client: usize, command: Command<()>) -> Call {

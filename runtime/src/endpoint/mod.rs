@@ -57,6 +57,8 @@ pub(crate) struct Endpoint {
     /// Only the one seed is ever dialled, whatever it says of a Cluster: it is a proxy.
     pub is_direct: bool,
     pub has_lua_transaction_mode: bool,
+    /// Whether `once` may begin new keys on a server that is evicting.
+    pub allows_eviction: bool,
     pub family: IpFamily,
     /// ioredis's `keyPrefix`.
     pub prefix: Option<String>,
@@ -87,6 +89,7 @@ impl Endpoint {
             is_socket: syntax::is_socket(url) || parameters.get("path").is_some(),
             is_direct: parameters.flag("direct")?.unwrap_or(false),
             has_lua_transaction_mode: parameters.flag("lua_transaction_mode")?.unwrap_or(false),
+            allows_eviction: parameters.flag("allow_eviction")?.unwrap_or(false),
             family: match parameters.get("family") {
                 None | Some("0") => IpFamily::Any,
                 Some("4" | "IPv4") => IpFamily::V4,

@@ -16,6 +16,7 @@ const HONOURED: &[&[&str]] = &[
     &["host"],
     &["keyPrefix"],
     &["lua_transaction_mode"],
+    &["allow_eviction"],
     &["master_name"],
     &["password", "pass"],
     &["path"],

@@ -180,7 +180,7 @@ impl World<'_> {
     }
 
     fn acknowledge(&mut self, Wait { flight, text, .. }: Wait, shortfall: Option<Failure>) {
-        self.answer(&flight, Ok(Reply { text, has_replicas: true, shortfall }));
+        self.answer(&flight, Ok(Reply { has_replicas: true, shortfall, ..text.into() }));
     }
 
     /// Puts `server` in the primary's place after a short outage, with a new replica that has yet to connect.

@@ -22,7 +22,7 @@ use crate::options::Entry;
 use crate::primitives::{Purpose, Waiting};
 use crate::protocol::reply::Verdict;
 use crate::protocol::sharing::Sharing;
-use crate::{ClientConfig, Error, Failure, Id, Instant, Outcome, Reply, Request};
+use crate::{ClientConfig, Era, Error, Failure, Id, Instant, Outcome, Reply, Request};
 
 /// However short the wait, the first request has this long to be answered, so that a free lock is taken.
 /// So has a second copy, if the first met with silence.
@@ -42,6 +42,10 @@ pub(crate) struct Attempt {
     retry: Retry,
     hand_off: HandOffState,
     last_word: LastWord,
+    /// That of its last reply.
+    era: Era,
+    /// Until when it has been held back by a pause in grants, or else when it began.
+    paused_until: Instant,
     sighting: Option<Sighting>,
     note: Option<Box<SentNote>>,
 }
@@ -180,7 +184,7 @@ impl Attempt {
         let (deadline, overdue_at) = (self.wait.deadline(), self.overdue_at(config));
         match self.stage {
             Stage::Early(_) | Stage::Asking { repeated_at: None } => {
-                deadline.max(self.started + FIRST_ANSWER).min(overdue_at)
+                deadline.max(self.paused_until + FIRST_ANSWER).min(overdue_at)
             }
             Stage::Asking { repeated_at: Some(at) } => deadline.min(overdue_at).max(at + FIRST_ANSWER),
             Stage::Queued { .. } => deadline.min(overdue_at),
@@ -210,6 +214,7 @@ impl Attempt {
             attempt,
             late_attempts: self.unanswered(),
             under: self.under,
+            era: self.era,
             queue,
         }
     }
@@ -246,6 +251,8 @@ impl Attempt {
             next: Ask::Claim,
             retry: Retry::default(),
             last_word: LastWord::None,
+            era: Era::default(),
+            paused_until: now,
             sighting: None,
             note: None,
         }
@@ -357,6 +364,10 @@ impl Attempt {
             return Progress::Kept;
         }
         self.retry.receive(sent, result);
+        if let Err(Failure { paused_until: Some(until), .. }) = result {
+            self.pause(*until, now);
+            return Progress::Retrying;
+        }
         let progress =
             result.as_ref().map_err(Failure::clone).and_then(|reply| self.read(sent, reply, requests, now));
         progress.unwrap_or_else(|failure| {
@@ -366,6 +377,22 @@ impl Attempt {
         })
     }
 
+    /// Waits for grants to go on. That time is not the caller's, so the pause makes no call fail.
+    fn pause(&mut self, until: Instant, now: Instant) {
+        if let Wait::Until(deadline) = &mut self.wait
+            && self.started < *deadline
+        {
+            *deadline = *deadline + (until - now.max(self.paused_until));
+        }
+        self.paused_until = self.paused_until.max(until);
+        if let Stage::Asking { .. } = self.stage {
+            self.stage = Stage::Asking { repeated_at: None };
+        }
+        // A place from before may be gone, with any hand-off of it.
+        (self.next, self.hand_off) = (Ask::Claim, HandOffState::MustClaim);
+        self.retry.succeed(until);
+    }
+
     fn read<'a>(
         &mut self,
         sent: &Sent,
@@ -373,6 +400,7 @@ impl Attempt {
         requests: &RequestBuilder,
         now: Instant,
     ) -> Result<Progress<'a>, Failure> {
+        self.era = reply.era;
         let verdict = Verdict::parse(&reply.text, &self.name.spec, self.name.text())?;
         // A heartbeat that was shared does not look at the name.
         if let Verdict::Refused { blocker, holder: Some(holder), .. } = verdict {

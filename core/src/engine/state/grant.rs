@@ -17,7 +17,7 @@ use super::retry::{Retry, require_replicas};
 use crate::host::time::validity;
 use crate::primitives::Renew;
 use crate::protocol::reply::{time_held, unreadable};
-use crate::{Ack, ClientConfig, Failure, Id, Instant, LossReason, Reply, Script};
+use crate::{Ack, ClientConfig, Era, Failure, Id, Instant, LossReason, Reply, RequestId, Script};
 
 /// From this age on, a grant is to hear of a forced release within as long again.
 const LISTEN_AFTER: Duration = Duration::from_millis(50);
@@ -31,6 +31,10 @@ pub(crate) struct Grant {
     state: State,
     monitoring: Monitoring,
     renewing: Renewing,
+    /// The last in which Redis is known to have had it.
+    era: Era,
+    /// The request that last put it back.
+    restored_by: RequestId,
     valid_until: Instant,
     /// Until when the TTL in Redis lasts at least, with no margin taken off.
     covered_until: Instant,
@@ -56,6 +60,7 @@ pub(crate) struct Won {
     /// The grant on whose strength it entered.
     pub under: Option<OwnerId>,
     pub queue: Queue,
+    pub era: Era,
 }
 
 /// What its attempt saw of other waiters.
@@ -93,12 +98,17 @@ enum Renewing {
     AsUsual,
     /// Alone, since a renewal that it shared was refused, perhaps on its account.
     Alone,
+    /// It is missing on a server that may have forgotten it, and is put back by the request with this id or a later one.
+    Restoring(Option<RequestId>),
 }
 
 /// What the reply to a renewal has done to a grant.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Renewed {
     Confirmed,
+    Restored,
+    /// Nothing yet, as it has to be put back.
+    Missing,
     Failed,
     Gone,
 }
@@ -124,6 +134,14 @@ impl Grant {
 
     pub fn retry(&self) -> &Retry {
         &self.retry
+    }
+
+    pub fn era(&self) -> Era {
+        self.era
+    }
+
+    pub fn is_restoring(&self) -> bool {
+        matches!(self.renewing, Renewing::Restoring(_))
     }
 
     pub fn was_used(&self) -> bool {
@@ -174,7 +192,11 @@ impl Grant {
 
     /// The TTL that a renewal sets now. Zero only verifies.
     pub fn ttl_at(&self, now: Instant) -> Duration {
-        if self.is_covered() { Duration::ZERO } else { self.ttl.min(self.end() - now) }
+        match (self.is_covered(), self.is_restoring()) {
+            (false, _) => self.ttl.min(self.end() - now),
+            (true, false) => Duration::ZERO,
+            (true, true) => self.covered_until - now,
+        }
     }
 
     pub fn end(&self) -> Instant {
@@ -225,12 +247,14 @@ impl Grant {
     fn new(won: Won, hold: Id, start: Instant, now: Instant) -> Self {
         Self {
             ttl: won.name.spec.ttl,
+            era: won.era,
             won,
             holds: smallvec![hold],
             since: now,
             state: State::Valid,
             monitoring: Monitoring::None,
             renewing: Renewing::AsUsual,
+            restored_by: RequestId::default(),
             valid_until: start,
             covered_until: start,
             ends_at: None,
@@ -295,7 +319,9 @@ impl Grant {
         is_due
     }
 
-    pub fn end_check(&mut self) {
+    /// `held_in` is the era of a server that has it.
+    pub fn end_check(&mut self, held_in: Option<Era>) {
+        self.era = self.era.max(held_in.unwrap_or_default());
         self.monitoring = Monitoring::Listening;
     }
 
@@ -311,6 +337,11 @@ impl Grant {
 
     /// Waits for a renewal that is being sent. Gives the time of an earlier one that got no reply.
     pub fn await_renewal(&mut self, sent: &Sent, config: &ClientConfig, ack: Option<Ack>) -> Option<Instant> {
+        if self.renewing == Renewing::Restoring(None) {
+            self.renewing = Renewing::Restoring(Some(sent.id));
+            // Like a late attempt, a late copy of this could take the name after its release.
+            self.won.late_attempts += 1;
+        }
         // Short enough for two more tries before the deadline.
         self.retry.await_reply(sent, config, ack, self.period() * 3 / 4, self.valid_until)
     }
@@ -318,27 +349,55 @@ impl Grant {
     pub fn on_renewal(&mut self, sent: &Sent, result: &Result<Reply, Failure>, now: Instant) -> Renewed {
         self.retry.receive(sent, result);
         let confirmed = match result {
-            Ok(reply) if reply.text == "gone" => return Renewed::Gone,
+            Ok(reply) if reply.text == "gone" => return self.on_gone(sent, reply, now),
+            Ok(reply) if reply.text == "later" => {
+                Err(Failure::answered("the hold that it is under is missing".into()))
+            }
             Ok(reply) => match time_held(&reply.text, sent.ttl) {
-                Some(ttl) => require_replicas(reply).map(|()| ttl),
+                Some(ttl) => require_replicas(reply).map(|()| (ttl, reply.era)),
                 None => Err(unreadable(&reply.text)),
             },
             Err(failure) => Err(failure.clone()),
         };
         match confirmed {
-            Ok(ttl) => self.confirm(&Sent { ttl, ..*sent }),
+            Ok((ttl, era)) => {
+                self.era = self.era.max(era);
+                self.confirm(&Sent { ttl, ..*sent });
+            }
             Err(failure) => {
                 self.retry.fail(now, failure, self.period() / 4);
                 return Renewed::Failed;
             }
         }
-        Renewed::Confirmed
+        if !result.as_ref().is_ok_and(|reply| reply.text == "held restored") {
+            return Renewed::Confirmed;
+        }
+        // Only a renewal writes the count.
+        if self.holds.len() > 1 {
+            self.retry.wake(now);
+        }
+        Renewed::Restored
+    }
+
+    fn on_gone(&mut self, sent: &Sent, reply: &Reply, now: Instant) -> Renewed {
+        match self.renewing {
+            Renewing::Restoring(Some(first)) if first <= sent.id => return Renewed::Gone,
+            Renewing::Restoring(_) => {}
+            // The reply to an earlier renewal may come after that to the request which put it back.
+            _ if sent.id < self.restored_by => {}
+            _ if reply.may_have_forgotten(self.era) => self.renewing = Renewing::Restoring(None),
+            _ => return Renewed::Gone,
+        }
+        self.retry.wake(now);
+        Renewed::Missing
     }
 
     /// Takes the refusal of a renewal that it shared, which says nothing of any one grant.
     pub fn on_shared_refusal(&mut self, sent: &Sent, result: &Result<Reply, Failure>, now: Instant) {
         if self.retry.receive(sent, result) {
-            self.renewing = Renewing::Alone;
+            if !self.is_restoring() {
+                self.renewing = Renewing::Alone;
+            }
             self.retry.wake(now);
         }
     }
@@ -353,6 +412,9 @@ impl Grant {
     /// Takes a claim or a renewal that has succeeded, and sets the time of the next.
     fn confirm(&mut self, sent: &Sent) {
         self.note_ttl(sent);
+        if self.is_restoring() {
+            self.restored_by = sent.id;
+        }
         self.renewing = Renewing::AsUsual;
         let (period, left) = (self.period(), self.valid_until - sent.at);
         let mut next = (sent.at + period).floor(period / 10);

@@ -9,6 +9,7 @@ pub(super) mod hand_off;
 pub(super) mod hold;
 pub(super) mod ids;
 pub(super) mod in_flight;
+pub(super) mod journal;
 pub(super) mod lifecycle;
 pub(super) mod name;
 pub(super) mod operation;
@@ -31,6 +32,7 @@ use self::grant::Grant;
 use self::hold::Hold;
 use self::ids::{Ids, OperationId, OwnerId};
 use self::in_flight::InFlight;
+use self::journal::Journal;
 use self::lifecycle::Lifecycle;
 use self::operation::Operation;
 use self::release::Detach;
@@ -38,7 +40,7 @@ use self::renewals::Renewals;
 use self::requests::RequestBuilder;
 use self::timers::Timers;
 use crate::inspection::Inspection;
-use crate::{ClientConfig, Id, Instant, Stats, Transport};
+use crate::{ClientConfig, Id, Instant, Restored, Stats, Transport};
 
 /// Who a client is.
 #[derive(Clone, Debug)]
@@ -89,6 +91,11 @@ pub struct Engine<T: Transport> {
     pub(super) renewals: Renewals,
     /// The grants that the current pass of checks has yet to reach. Some may have ended.
     pub(super) unchecked: Vec<OwnerId>,
+    pub(super) journal: Journal,
+    /// How many of its entries are being repeated.
+    pub(super) repeating: usize,
+    /// What has been put back, and not yet reported.
+    pub(super) restored: Restored,
     pub(super) channels: Channels,
     pub(super) lifecycle: Lifecycle<T::Mailbox>,
     pub(super) stats: Stats,
@@ -122,6 +129,9 @@ impl<T: Transport> Engine<T> {
             tickets: Map::default(),
             renewals: Renewals::default(),
             unchecked: Vec::new(),
+            journal: Journal::default(),
+            repeating: 0,
+            restored: Restored::default(),
             lifecycle: Lifecycle::default(),
             stats: Stats::default(),
             work: VecDeque::new(),

@@ -11,13 +11,15 @@ use crate::inspection::scan::Scan;
 use crate::inspection::snapshot::Snapshot;
 use crate::primitives::{self, Primitive, Question, Reading};
 use crate::protocol::reply::{occupied_by, time_held, unreadable};
-use crate::{ClientConfig, Error, Failure, ForceOptions, Id, Instant, Outcome, Reply};
+use crate::{ClientConfig, Era, Error, Failure, ForceOptions, Id, Instant, Outcome, Reply};
 
 pub(crate) struct Operation {
     pub kind: OperationKind,
     /// The call that waits for it. Without one it runs in the background.
     pub call: Option<Id>,
     pub retry: Retry,
+    /// The era of the server whose reply has ended it.
+    pub counted_in: Option<Era>,
 }
 
 pub(crate) enum OperationKind {
@@ -85,8 +87,8 @@ pub(crate) enum Answer {
     Next,
     /// Redis has confirmed the extension of this grant to this time.
     Extended(OwnerId, Instant),
-    /// A watch has nothing to tell yet, and looks again at this time.
-    Unchanged(Instant),
+    /// It has no answer yet, though nothing has failed, and asks again at this time.
+    Later(Instant),
 }
 
 impl Operation {
@@ -113,6 +115,12 @@ impl Operation {
         }
     }
 
+    /// Takes a failure that only says that grants are paused.
+    pub fn pause(&mut self, until: Instant, now: Instant) -> Answer {
+        let OperationKind::Release(release) = &mut self.kind else { return Answer::Later(until) };
+        Answer::Later(if release.restore_in_pause() { now } else { until })
+    }
+
     pub fn read(&mut self, reply: &Reply, now: Instant) -> Result<Answer, Failure> {
         use OperationKind as Op;
 
@@ -127,6 +135,11 @@ impl Operation {
             };
             *primitive = found;
             return Ok(Answer::Next);
+        }
+        if let (Op::Release(release), "gone") = (&mut self.kind, text)
+            && release.restore_if_forgotten(reply)
+        {
+            return Ok(Answer::Later(now));
         }
         let is_held = time_held(text, Duration::ZERO).is_some();
         let outcome = match (&mut self.kind, text) {
@@ -143,9 +156,11 @@ impl Operation {
             }
             (Op::Question { question, .. }, _) => match question.read(text, now)? {
                 Reading::Answer(outcome) => outcome,
-                Reading::Unchanged(next) => return Ok(Answer::Unchanged(next)),
+                Reading::Unchanged(next) => return Ok(Answer::Later(next)),
             },
-            (Op::Release(_), "released") => require_replicas(reply).map(|()| Outcome::Done)?,
+            (Op::Release(_), "released" | "released restored") => {
+                require_replicas(reply).map(|()| Outcome::Done)?
+            }
             // The release was sent more than once, so an earlier copy may be what freed the lock. That cannot explain
             // it for a result, whose record keeps its owner.
             (Op::Release(release), "gone") if self.retry.runs() > 1 && !release.stores_result() => {

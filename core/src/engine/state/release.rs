@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::grant::{Grant, Queue};
 use super::ids::OwnerId;
+use super::journal::EntryId;
 use super::name::Name;
-use crate::{Ending, Instant, LossReason};
+use crate::{Ending, Era, Instant, LossReason, Reply};
 
 /// Half the time for which Redis remembers a token unasked.
 const OLD_HOLD: Duration = Duration::from_secs(30);
@@ -23,6 +24,23 @@ pub(crate) struct Release {
     pub granted: Option<Granted>,
     /// `None` leaves things as if the owner had never asked.
     pub ending: Option<Ending>,
+    pub way: Way,
+}
+
+/// Which script tells Redis of a release.
+#[derive(Clone, Copy)]
+pub(crate) enum Way {
+    Usual,
+    /// The one that restores, since the usual one found the hold missing on a server that may have forgotten it.
+    Missing,
+    /// The same, since the usual one may hand the name on and so is held back while grants are paused.
+    Paused,
+    /// The same, for an entry of the journal that counted in this era.
+    Repeat {
+        entry: EntryId,
+        era: Era,
+        ended_at: Instant,
+    },
 }
 
 /// What a release remembers of its grant.
@@ -30,6 +48,8 @@ pub(crate) struct Release {
 pub(crate) struct Granted {
     pub since: Instant,
     pub token: u64,
+    pub attempt: u32,
+    pub era: Era,
     /// When it would have run out, and why.
     pub lapse: (Instant, LossReason),
     pub queue: Queue,
@@ -44,6 +64,7 @@ impl Release {
             owner,
             needs_tombstone,
             granted: None,
+            way: Way::Usual,
             ending: None,
         }
     }
@@ -54,10 +75,45 @@ impl Release {
         let lapse = (grant.valid_until(), grant.loss(Instant::NEVER).unwrap_or(LossReason::Removed));
         Self {
             ttl: grant.ttl(),
-            granted: Some(Granted { since: grant.since(), token: won.token, lapse, queue: won.queue }),
+            granted: Some(Granted {
+                since: grant.since(),
+                token: won.token,
+                attempt: won.attempt,
+                era: grant.era(),
+                lapse,
+                queue: won.queue,
+            }),
             ending: ending.or_else(|| grant.was_used().then(Ending::default)),
             ..Self::undoing(won.name.clone(), owner, won.late_attempts > 0)
         }
+    }
+
+    pub fn repeated(self, entry: EntryId, era: Era, ended_at: Instant) -> Self {
+        Self { way: Way::Repeat { entry, era, ended_at }, needs_tombstone: false, ..self }
+    }
+
+    /// Changes to the script that restores, if the usual one has found the hold missing and that may be why.
+    pub fn restore_if_forgotten(&mut self, reply: &Reply) -> bool {
+        self.restore_if(Way::Missing, |granted| reply.may_have_forgotten(granted.era))
+    }
+
+    pub fn restore_in_pause(&mut self) -> bool {
+        self.restore_if(Way::Paused, |_| true)
+    }
+
+    fn restore_if(&mut self, way: Way, is_called_for: impl FnOnce(Granted) -> bool) -> bool {
+        // What an unused grant of a named owner's may free, only the usual script knows.
+        let granted = if self.name.spec.has_owner() { self.used() } else { self.granted };
+        let changes = matches!(self.way, Way::Usual) && !self.is_ticket && granted.is_some_and(is_called_for);
+        if changes {
+            self.way = way;
+        }
+        changes
+    }
+
+    /// Whether somebody waits to hear that its result is stored.
+    pub fn owes_result(&self) -> bool {
+        self.stores_result() && !matches!(self.way, Way::Repeat { .. })
     }
 
     pub fn token(&self) -> Option<u64> {

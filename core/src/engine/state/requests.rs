@@ -6,14 +6,14 @@ use super::grant::{Grant, Queue};
 use super::ids::OwnerId;
 use super::name::Name;
 use super::operation::Force;
-use super::release::{Detach, Release};
+use super::release::{Detach, Granted, Release, Way};
 use crate::host::time::millis;
 use crate::inspection::note;
 use crate::options::Entry;
 use crate::primitives::ticket::ID_SUFFIX;
 use crate::primitives::{HolderField, Primitive, Renew};
 use crate::protocol::scripts;
-use crate::{Ack, ClientConfig, Ending, Instant, Lane, Request, Script};
+use crate::{Ack, ClientConfig, Ending, Guard, Instant, Lane, Request, Script};
 
 /// How long a late acquire is kept out.
 const TOMBSTONE: Duration = Duration::from_secs(10);
@@ -144,6 +144,9 @@ impl RequestBuilder {
     }
 
     pub fn release(&self, release: &Release, lane: Lane, now: Instant) -> Request {
+        if let Some(granted) = release.granted.filter(|_| !matches!(release.way, Way::Usual)) {
+            return self.restore_ending(release, granted, lane, now);
+        }
         let (spec, keep) = (&release.name.spec, release.min_hold_left(now));
         let mut request = self.with_all_keys(spec.release_script(), lane, spec.primitive, &release.name);
         match release.is_ticket {
@@ -177,6 +180,63 @@ impl RequestBuilder {
         request
     }
 
+    /// Puts back a grant that is held.
+    pub fn restore(
+        &self,
+        &Renewal { grant, owner, ttl }: &Renewal<'_>,
+        under: Option<OwnerId>,
+        now: Instant,
+    ) -> Request {
+        let (name, won) = (grant.name(), grant.won());
+        let ttl = ttl.max(grant.since() + name.spec.min_hold - now);
+        let mut request = self.restoring(name, owner, ttl, under, Lane::Watchdog);
+        request.push_number(won.token).push_number(won.attempt).push("0").push("0").push("0");
+        name.spec.record.as_ref().inspect(|record| record.push_for_acquire(&mut request));
+        request.guard = Guard::Restores(grant.era());
+        request
+    }
+
+    /// Puts back how a grant has ended.
+    fn restore_ending(&self, release: &Release, granted: Granted, lane: Lane, now: Instant) -> Request {
+        let spec = &release.name.spec;
+        let (guard, age) = match release.way {
+            Way::Usual | Way::Paused => (Guard::None, Duration::ZERO),
+            Way::Missing => (Guard::Restores(granted.era), Duration::ZERO),
+            Way::Repeat { era, ended_at, .. } => (Guard::Repeats(era), now - ended_at),
+        };
+        let mut request = self.restoring(&release.name, release.owner, Duration::ZERO, None, lane);
+        request.push_number(granted.token).push_number(granted.attempt);
+        for time in [release.min_hold_left(now), TOMBSTONE * u32::from(release.needs_tombstone), age] {
+            request.push_number(millis(time));
+        }
+        if let Some(record) = &spec.record {
+            record.push_for_acquire(&mut request);
+            record.push_for_release(&mut request, release.ending.as_ref().unwrap_or(&Ending::Unused));
+        }
+        request.sharing =
+            spec.primitive.shared_scripts.restores.filter(|_| request.size() <= LARGEST_SHARED_RELEASE);
+        (request.guard, request.ack) = (guard, self.ack(spec.ttl).filter(|_| release.owes_result()));
+        request
+    }
+
+    /// The first arguments of `restoring.lua`.
+    fn restoring(
+        &self,
+        name: &Name,
+        owner: OwnerId,
+        ttl: Duration,
+        under: Option<OwnerId>,
+        lane: Lane,
+    ) -> Request {
+        let spec = &name.spec;
+        let mut request = self.with_all_keys(spec.primitive.scripts.restore, lane, spec.primitive, name);
+        self.push_owner(&mut request, owner);
+        self.push_details(&mut request, &spec.label_line, &spec.want, Duration::ZERO);
+        request.push_number(millis(ttl)).push(&under.map(|under| self.owner_id(under)).unwrap_or_default());
+        request.push(spec.claim_argument.as_deref().unwrap_or_default()).push(&self.holder_id(name, owner));
+        request
+    }
+
     pub fn detach(&self, detach: &Detach) -> Option<Request> {
         let Release { name, owner, needs_tombstone, .. } = detach.current();
         let (spec, script) = (&name.spec, name.spec.primitive.scripts.transfers?.detach);
@@ -185,7 +245,7 @@ impl RequestBuilder {
         self.push_details(&mut request, &spec.label_line, &spec.want, Duration::ZERO);
         request.push_number(millis(detach.keep)).push_number(millis(TOMBSTONE * u32::from(*needs_tombstone)));
         self.push_ticket(&mut request, detach.ticket);
-        request.ack = self.ack(spec.watchdog_timeout);
+        (request.ack, request.guard) = (self.ack(spec.watchdog_timeout), Guard::None);
         Some(request)
     }
 
@@ -251,13 +311,14 @@ impl RequestBuilder {
         name: &Name,
     ) -> Request {
         let mut request = self.question(name, script, lane);
+        request.is_for_record = name.spec.record.is_some();
         for role in primitive.keys.roles {
             request.push_key(&name.target().companion(&self.prefix, [primitive.keys.role_prefix, role]));
         }
         request
     }
 
-    /// Those, and then the keys that come and go.
+    /// Those, and then the keys of the queue and the token, with which a script may grant.
     fn with_all_keys(
         &self,
         script: &'static Script,
@@ -267,6 +328,7 @@ impl RequestBuilder {
     ) -> Request {
         let mut request = self.with_held_keys(script, lane, primitive, name);
         self.push_queue_keys(&mut request, primitive, name);
+        request.guard = Guard::MayGrant;
         request
     }
 
@@ -279,7 +341,8 @@ impl RequestBuilder {
 
     /// The arguments that `common.lua` reads after the owner id.
     fn push_details(&self, request: &mut Request, label_line: &str, want: &str, place: Duration) {
-        let (sharded, mut digits) = (if self.is_cluster { "1 " } else { "0 " }, itoa::Buffer::new());
+        let (sharded, mut digits) =
+            (if self.is_cluster && !request.is_for_record { "1 " } else { "0 " }, itoa::Buffer::new());
         let details = [sharded, digits.format(millis(place)), " ", want, " ", &self.prefix];
         request.push_joined(&[&self.holder, label_line]).push_joined(&details);
     }

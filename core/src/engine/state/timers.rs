@@ -32,6 +32,8 @@ pub(crate) enum Timer {
     Checks,
     /// Unsubscribing from the channels that nobody needs.
     Channels,
+    /// Saying what has been restored.
+    Restored,
     /// The next step of closing.
     Close,
 }

@@ -1,0 +1,71 @@
+//! Putting back what Redis has forgotten.
+//!
+//! A grant that is missing on a server of a later [`Era`], or on one that is evicting, is restored in place of its next
+//! renewal, and a release that finds its hold missing there restores how that ended. This file repeats the journal, and
+//! says what came of it all.
+
+use std::time::Duration;
+
+use super::state::Engine;
+use super::state::operation::{Operation, OperationKind};
+use super::state::release::{Release, Way};
+use super::state::timers::Timer;
+use crate::{Era, Event, Restored, Transport};
+
+/// How many of the journal's entries are on their way at once, so that renewals are not kept waiting behind them.
+const WINDOW: usize = 256;
+/// What is restored within this time makes one event.
+const REPORT_AFTER: Duration = Duration::from_millis(500);
+
+impl<T: Transport> Engine<T> {
+    /// Says that a primary of a new [`Era`] has been reached, which may lack what the client has written.
+    pub fn on_new_server(&mut self) {
+        self.enter(|engine| {
+            engine.verify_grants();
+            engine.journal.rewind();
+            engine.repeat_journal();
+            Ok(())
+        });
+    }
+
+    fn repeat_journal(&mut self) {
+        while self.repeating < WINDOW
+            && !self.lifecycle.is_past_grace()
+            && let Some(release) = self.journal.next(&self.config, self.now)
+        {
+            self.repeating += 1;
+            self.begin_operation(OperationKind::Release(release), None);
+        }
+    }
+
+    /// Follows the end of a release, which counted in this era if it has one.
+    pub(super) fn remember(&mut self, release: Release, era: Option<Era>) {
+        if let Way::Repeat { entry, .. } = release.way {
+            era.inspect(|era| self.journal.confirm(entry, *era));
+            self.repeating -= 1;
+            self.repeat_journal();
+        } else if let Some(era) = era.filter(|_| release.granted.is_some() && !release.is_ticket) {
+            self.journal.add(release, era, self.now);
+        }
+    }
+
+    /// Takes note of an operation whose reply says that it has put something back.
+    pub(super) fn count_restored_ending(&mut self, operation: &Operation) {
+        match &operation.kind {
+            OperationKind::Release(release) if release.name.spec.record.is_some() => {
+                self.count_restored().results += 1
+            }
+            _ => self.count_restored().releases += 1,
+        }
+    }
+
+    pub(super) fn count_restored(&mut self) -> &mut Restored {
+        self.timers.set_no_later(Timer::Restored, self.now + REPORT_AFTER);
+        &mut self.restored
+    }
+
+    pub(super) fn report_restored(&mut self) {
+        let (counts, details) = (std::mem::take(&mut self.restored), self.details(None, None));
+        self.transport.report(Event::Restored { counts, details });
+    }
+}
