@@ -9,6 +9,7 @@ use super::state::channels::Listener;
 use super::state::hold::Step;
 use super::state::ids::OperationId;
 use super::state::in_flight::{Sender, Sent};
+use super::state::journal::Journal;
 use super::state::name::Name;
 use super::state::operation::{Answer, Force, Operation, OperationKind};
 use super::state::requests::Renewal;
@@ -333,6 +334,7 @@ impl<T: Transport> Engine<T> {
 
     /// Gives up on every operation, as the client shuts down. Ending one may begin others.
     pub(super) fn drop_operations(&mut self) -> Checked {
+        self.journal = Journal::default();
         while !self.operations.is_empty() {
             for (id, operation) in std::mem::take(&mut self.operations) {
                 let result = match &operation.kind {

@@ -30,7 +30,7 @@ impl<T: Transport> Engine<T> {
 
     fn repeat_journal(&mut self) {
         while self.repeating < WINDOW
-            && !self.lifecycle.is_past_grace()
+            && !self.is_closed()
             && let Some(release) = self.journal.next(&self.config, self.now)
         {
             self.repeating += 1;
