@@ -76,6 +76,9 @@ impl PyCommand {
             Call::NextLeader(call, spec, seen) => {
                 (call, Command::Leader(spec.clone(), Some(*seen)), new_watcher())
             }
+            Call::Release(state, ending) if state.get().id_in(host).is_none() => {
+                return state.get().release_elsewhere(ending).map(|()| None).map_err(values::exception);
+            }
             Call::Release(state, ending) => {
                 return Ok(state.get().end(|_, id| start(port, Command::Release(id, ending.clone()))));
             }

@@ -75,6 +75,16 @@ impl HoldState {
         Some(result)
     }
 
+    /// Releases a hold from before its client was opened again, whose id means nothing to the new engine.
+    pub fn release_elsewhere(&self, ending: &Ending) -> Result<(), Error> {
+        let release = |host: &Host, id| {
+            let verdict = host.check(id);
+            host.start(Command::Release(id, ending.clone()), Arc::new(Nobody));
+            verdict
+        };
+        self.end(release).unwrap_or(Ok(()))
+    }
+
     pub fn verify(&self) -> Result<(), Error> {
         match &*self.0.lock() {
             State::Open(open) if open.host.is_inherited() => Err(inherited()),

@@ -150,12 +150,6 @@ impl Claim {
         self.claim.not_recovered();
     }
 
-    fn recovered(&self, py: Python<'_>, status: u16, headers: Headers, body: &[u8]) -> (Finish, PyErr) {
-        let response = Response { status, headers, body: body.into() };
-        let (ending, response) = self.rules.get().0.recovered(self.claim.clone(), response);
-        (finish(ending), answer(py, response))
-    }
-
     fn record(&self) -> Recording {
         Recording(self.rules.get().0.record(self.claim.clone()))
     }

@@ -1,4 +1,5 @@
 import contextlib
+import hashlib
 import os
 import signal
 import subprocess
@@ -79,3 +80,10 @@ def run(python, name):
         return output, errors
 
     return run
+
+
+@pytest.fixture
+def unknown(client, name):
+    """Gives the requests of the scope `name` that are listed with an unknown outcome."""
+    prefix = f"http:{hashlib.sha256(name.encode()).hexdigest()}*"
+    return lambda: [each for each in client.list(prefix).once if each.state != "running"]

@@ -114,3 +114,9 @@ def test_celery_prefork(python, client, server, redis, name):
         assert running.get(timeout=60)["token"] > 0
         worker.wait(timeout=60)
         assert not account.status().locked
+
+
+@pytest.mark.parametrize("example", ["fastapi_app", "payments"])
+def test_a_host_may_start_and_stop_an_application_many_times(run, example):
+    output, _ = run("hosting", "start_and_stop", example)
+    assert output.split() == ["open", "closed"] * 3

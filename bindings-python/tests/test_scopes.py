@@ -260,3 +260,22 @@ def test_a_bare_hold_in_a_with_is_released_and_reports_its_loss(client, name):
     with pytest.raises(KeyError), lock.acquire():
         lock.force_release()
         raise KeyError
+
+
+def test_the_last_of_a_clients_blocks_closes_it(client):
+    with client:
+        with client:
+            pass
+        client.ping()
+    with pytest.raises(watchlock.Closed):
+        client.ping()
+
+
+def test_a_hold_from_before_a_client_was_opened_again_releases_only_itself(client, name):
+    old = client.lock(name).acquire()
+    client.close(grace=0)
+    with client, client.lock(f"{name}:new") as new:
+        with pytest.raises(watchlock.LockLost):
+            old.release()
+        assert new.held and client.lock(f"{name}:new").status().locked
+        client.lock(name, wait=10).acquire().release()

@@ -25,7 +25,7 @@ FORM = "application/x-www-form-urlencoded"
 # The bytes of a receipt with no padding.
 RECEIPT_BYTES = 41
 
-PYTHON = ["asgi", "fastapi", "wsgi", "django", "django-async"]
+PYTHON = ["fastapi", "flask", "drf", "django-view", "asgi", "wsgi", "django", "django-async"]
 NODE = [
     *["express5", "express4", "serverless", "fastify"],
     *["nest-express", "nest-fastify", "hono", "fetch"],
@@ -37,9 +37,10 @@ ADAPTERS = {
     **dict.fromkeys(["tower", "axum"], (ROOT / "target/debug/watchlock-shop",)),
 }
 # `make test` has one of each kind of code, and `make test-all` has them all.
-USUAL = ["fastapi", "wsgi", "django-async", "express5", "nest-fastify", "hono", "tower"]
+USUAL = ["fastapi", "flask", "django-view", "express5", "nest-fastify", "hono", "tower"]
 # These take the key after the framework's own checks. The others are around a whole application.
 AT_THE_HANDLER = {
+    *["fastapi", "flask", "drf", "django-view"],
     "express5",
     "serverless",
     "fastify",

@@ -123,6 +123,8 @@ def test_a_response_is_stored_at_its_declared_length(payments):
     """Its client has it all, although the handler's stream goes on."""
     # A function gives its gateway nothing until the end.
     payments.pop("serverless", None)
+    # This shop has a dependency with `yield`, which commits only once the stream has ended.
+    payments.pop("fastapi", None)
     for adapter, payment in payments.items():
         first = payment.send(linger=True, **SHAPES["streamed with a length"])
         assert payment.send().body == first.body, adapter

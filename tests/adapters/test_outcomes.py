@@ -132,11 +132,14 @@ def test_a_client_that_follows_redirects_reaches_each_handler_once(payment, stat
 
 
 @applies_to("express5", "express4", "fastify", "fastapi")
-def test_a_handler_that_has_answered_keeps_its_response_when_its_lock_was_lost(payment, client):
+def test_a_handler_that_has_answered_keeps_its_response_when_its_lock_was_lost(
+    payment, client, adapter
+):
+    path = "/locked" if adapter == "fastapi" else "/pay"
     lock = client.lock(f"account:{payment.key}")
-    connection = payment.begin(lose=lock.name, gate=True)
+    connection = payment.begin(path=path, lose=lock.name, gate=True)
     eventually(lambda: payment.attempts and lock.force_release())
     payment.open()
-    first, retry = web.finish(connection), payment.send()
+    first, retry = web.finish(connection), payment.send(path=path, lose=lock.name)
     assert (first.status, retry.is_replay, retry.body) == (201, True, first.body)
     assert payment.status(client).state == "done"

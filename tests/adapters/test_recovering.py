@@ -78,7 +78,7 @@ def test_a_handler_that_outlasts_max_hold_keeps_its_response(payments, client):
         assert (payment.attempts, payment.recoveries) == ([1], []), adapter
 
 
-@applies_to(*ADAPTERS.keys() - PYTHON)
+@applies_to(*ADAPTERS.keys() - PYTHON, "fastapi", "flask", "wsgi")
 def test_an_operator_settles_only_the_run_that_was_seen(new_payment, client):
     def settle(payment, **fields):
         body = json.dumps({"scope": "ann", "key": payment.key, **fields}).encode()

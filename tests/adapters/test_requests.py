@@ -31,7 +31,7 @@ def test_the_handler_gets_the_body(new_payment):
 
 def test_a_body_in_chunks_is_compared_or_refused(payment, adapter):
     first = payment.send([b"ab", b"cd"], echo=True)
-    if adapter == "django":
+    if adapter in ("django", "drf"):
         # Under WSGI, Django cannot read it.
         assert first.is_problem(411) and payment.attempts == []
     else:
@@ -146,7 +146,7 @@ def test_a_body_over_the_limit_is_refused(payment, redis):
 
 def test_an_endless_body_is_refused_without_being_read(payment, redis, adapter):
     """A server that went on reading would take all 64 MiB before it answered."""
-    if adapter in ("serverless", "django-async"):
+    if adapter in ("serverless", "django-async", "django-view"):
         # The gateway, or Django on disk, has the whole body before the adapter is called.
         assert payment.send([b"x" * MIB] * 2).is_problem(413)
         return
@@ -160,7 +160,7 @@ def test_an_endless_body_is_refused_without_being_read(payment, redis, adapter):
             with contextlib.suppress(ConnectionError):
                 connection.sock.sendall(chunk)
         assert select.select([connection.sock], [], [], 10)[0]
-        is_unreadable = adapter == "django" and framing is chunked
+        is_unreadable = adapter in ("django", "drf") and framing is chunked
         assert web.finish(connection).is_problem(411 if is_unreadable else 413)
     assert (payment.attempts, payment.records(redis)) == ([], [])
 

@@ -385,10 +385,13 @@ class Client(BaseClient[Lock]):
         finish(self._close(grace))
 
     def __enter__(self) -> Self:
+        """Opens the client again if it was closed. The last such block to end closes it."""
+        self._enter()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        if self._leave():
+            self.close()
 
     def _run(self, command: Command) -> Steps[Any]:
         yield from ()

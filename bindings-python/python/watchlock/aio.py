@@ -423,10 +423,13 @@ class Client(BaseClient[Lock]):
         await awaitable(self._close(grace))
 
     async def __aenter__(self) -> Self:
+        """Opens the client again if it was closed. The last such block to end closes it."""
+        self._enter()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.close()
+        if self._leave():
+            await self.close()
 
     def _run(self, command: Command) -> Operation[Any]:
         return self._state().port(asyncio.get_running_loop()).run(command)

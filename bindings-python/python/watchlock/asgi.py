@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from . import aio
 from ._http.exchange import App, Exchange, Receive, Scope, Send, serve
-from ._http.policy import Fingerprint, Policy
+from ._http.policy import Policy, ScopeId, awaited, off_the_loop
 from ._values.options import IdempotencyOptions
 
 if TYPE_CHECKING:
@@ -19,10 +20,10 @@ __all__ = ["IdempotencyMiddleware", "IdempotencyOptions"]
 class IdempotencyMiddleware:
     """Runs a request once for each `Idempotency-Key`, and replays its response to retries.
 
-    `scope` is given the ASGI scope, and gives the authenticated user's id, or `None` for a 401; it
-    may be async. `fingerprint` is given the ASGI scope and the body, and gives what is compared in
-    place of the query and the body. The handler finds its hold in `scope["watchlock.hold"]`, and
-    is not cancelled when its client disconnects.
+    The callbacks are given the ASGI scope. `scope` gives the authenticated user's id, or `None`.
+    `recover` finds the request's body in `scope["watchlock.body"]`, and gives a response as an ASGI
+    application. Both may be async. The handler finds its hold in `scope["watchlock.hold"]`, and is
+    not cancelled when its client disconnects.
     """
 
     def __init__(
@@ -30,17 +31,21 @@ class IdempotencyMiddleware:
         app: App,
         *,
         client: aio.Client,
-        scope: Callable[[Scope], str | Awaitable[str | None] | None],
-        fingerprint: Fingerprint[Scope] | None = None,
+        scope: Callable[[Scope], ScopeId | Awaitable[ScopeId]],
         **options: Unpack[IdempotencyOptions],
     ) -> None:
         self.app = app
-        self._policy = Policy(client, True, scope, fingerprint, options)
+        self._policy: Policy[Scope] = Policy(
+            client, True, scope, options, off_the_loop(asyncio.to_thread)
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await serve(self._policy, self._begin_and_call, scope, receive, send)
+        await serve(self._policy, self.app, self._keyed, scope, receive, send)
 
-    async def _begin_and_call(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if exchange := scope.pop(Exchange.name_for(self._policy), None):
-            await exchange.begin(await self._policy.ascope_of(scope), scope, scope)
-        await self.app(scope, receive, send)
+    def _keyed(self, exchange: Exchange) -> App:
+        async def app(scope: Scope, receive: Receive, send: Send) -> None:
+            scope["watchlock.body"] = exchange.body
+            run = await exchange.begin(await awaited(self._policy.scope(scope)), scope, scope)
+            await (self.app if run.recovered is None else run.recovered)(scope, receive, send)
+
+        return app

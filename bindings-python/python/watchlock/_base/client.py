@@ -48,6 +48,8 @@ class BaseClient(Generic[LockT]):
         # By process id, and made on first use: gevent may patch a child after the fork.
         self._states: dict[int, ClientState] = {}
         self._is_closed = False
+        # An entry for each `with` block of this client that has not ended.
+        self._blocks: list[None] = []
         self._telemetry: Telemetry | None = None
 
     @classmethod
@@ -156,9 +158,22 @@ class BaseClient(Generic[LockT]):
     def _close(self, grace: Duration) -> Steps[None]:
         command = Command.close(grace)
         self._is_closed = True
+        state = self._state()
         yield from self._run(command)
-        if (state := self._state()).has_hook:
+        if state.has_hook:
             yield from self._block(state.flush_hook)
+
+    def _enter(self) -> None:
+        """A host may run an application's start-up and shutdown many times in one process."""
+        self._blocks.append(None)
+        if self._is_closed:
+            self._is_closed = False
+            self._states.pop(os.getpid(), None)
+
+    def _leave(self) -> bool:
+        """Says whether the last block has ended."""
+        del self._blocks[-1:]
+        return not self._blocks
 
     def _run(self, command: Command) -> Steps[Any]:
         """Makes a call, waiting in this API's way."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._native import Rules
 from .._runtime.tasks import spawn
-from .answer import Answer
+from .answer import Answer, Headers
 from .head import Head, head_of_scope
 from .policy import Policy
 from .run import Run
@@ -21,25 +21,32 @@ App = Callable[[Scope, Receive, Send], Awaitable[None]]
 _HIDDEN_EXTENSIONS = {"http.response.pathsend", "http.response.zerocopysend"}
 
 
-async def serve(policy: Policy[Any], app: App, scope: Scope, receive: Receive, send: Send) -> None:
-    """If the request is covered, `app` finds an `Exchange` in its scope, and has to begin it."""
+async def serve(
+    policy: Policy[Any],
+    app: App,
+    keyed: Callable[["Exchange"], App],
+    scope: Scope,
+    receive: Receive,
+    send: Send,
+) -> None:
+    """A request with a key goes to the application that `keyed` gives, which has to `begin` it."""
     if scope["type"] != "http":
         return await app(scope, receive, send)
     head = head_of_scope(scope, policy.header)
     try:
-        key = policy.admit(head)
+        key = policy.admit(head, scope)
         body = b"" if key is None else await _read_body(policy.rules, receive)
     except Answer as answer:
         return await _answer(send, answer)
     if key is None:
         return await app(scope, receive, send)
 
-    exchange = scope[Exchange.name_for(policy)] = Exchange(policy, key, head, body, receive, send)
+    exchange = Exchange(policy, key, head, body, receive, send)
     offered = (scope.get("extensions") or {}).items()
     scope["extensions"] = {name: it for name, it in offered if name not in _HIDDEN_EXTENSIONS}
     try:
         # In a task of its own, because some servers cancel this one when the client disconnects.
-        await asyncio.shield(spawn(exchange.handle(app, scope)))
+        await asyncio.shield(spawn(exchange.handle(keyed, scope)))
     finally:
         exchange.has_client = False
 
@@ -50,38 +57,57 @@ class Exchange:
     def __init__(
         self, policy: Policy[Any], key: str, head: Head, body: bytes, receive: Receive, send: Send
     ) -> None:
-        self._policy, self._key, self._head, self._body = policy, key, head, body
+        self._policy, self._key, self._head, self.body = policy, key, head, body
         self._receive_from_client, self._send_to_client = receive, send
         self._run: Run | None = None
         self._answer: Answer | None = None
+        self._beginning = asyncio.Lock()
         self._has_given_body = self._has_started = False
+        self._is_deferred = self._holds_back = False
+        self._held_back: list[Message] = []
         self._may_see_disconnect = asyncio.Event()
         self.has_client = True
 
-    @staticmethod
-    def name_for(policy: Policy[Any]) -> str:
-        return f"watchlock.exchange.{id(policy)}"
+    async def begin(self, owner: object, request: object, scope: Scope) -> Run:
+        """Takes the key for the handler, or else raises. A second call has the same outcome."""
+        async with self._beginning:
+            if self._answer is not None:
+                raise self._answer
+            if self._run is None:
+                policy = self._policy
+                try:
+                    identity = policy.identify(self._key, owner, request, self._head, self.body)
+                    self._run = await policy.abegin(identity, request, scope)
+                except Answer as answer:
+                    self._answer = answer
+                    raise
+            return self._run
 
-    async def begin(self, owner: object, request: object, scope: Scope) -> None:
-        """Takes the key for the handler, or else raises."""
-        try:
-            identity = self._policy.identify(self._key, owner, request, self._head, self._body)
-            self._run = await self._policy.abegin(*identity)
-        except Answer as answer:
-            self._answer = answer
-            raise
-        scope["watchlock.hold"] = self._run.hold
+    def note_raised(self, error: Exception) -> None:
+        if self._run is not None:
+            self._run.note_raised(error)
 
-    async def handle(self, app: App, scope: Scope) -> None:
+    def defer(self, run: Run, *, holds_back: bool) -> None:
+        """The application commits after it has sent its response, so that is stored on return.
+
+        With `holds_back`, the client gets the end of the response only then.
+        """
+        run.defer()
+        self._is_deferred, self._holds_back = True, holds_back
+
+    async def handle(self, keyed: Callable[["Exchange"], App], scope: Scope) -> None:
         try:
-            await app(scope, self._receive, self._send)
-        except Answer:
-            pass
-        except Exception:
-            await self._fail_if_unfinished()
-            raise
+            await keyed(self)(scope, self._receive, self._send)
+        except Exception as error:
+            # On its way out, an answer may have become part of another error.
+            if self._answer is None:
+                await self._fail_if_unfinished(error)
+                raise
         else:
-            await self._fail_if_unfinished()
+            if self._run is not None and self._is_deferred:
+                await self._run.aresume()
+                await self._pass_on_held_back()
+            await self._fail_if_unfinished(None)
         finally:
             # A handler that was cancelled counts as a crash.
             if self._run is not None:
@@ -90,16 +116,16 @@ class Exchange:
             # Its traceback refers to this exchange, and so would keep the body until a collection.
             await _answer(self._pass_on, answer.with_traceback(None))
 
-    async def _fail_if_unfinished(self) -> None:
+    async def _fail_if_unfinished(self, error: Exception | None) -> None:
         if self._run is not None and not self._run.is_over:
-            await self._run.aend(has_failed=True)
+            await self._run.afail(error)
             if not self._has_started:
                 await _answer(self._pass_on, Rules.failure())
 
     async def _receive(self) -> Message:
         if not self._has_given_body:
             self._has_given_body = True
-            return {"type": "http.request", "body": self._body, "more_body": False}
+            return {"type": "http.request", "body": self.body, "more_body": False}
         await self._may_see_disconnect.wait()
         return await self._receive_from_client() if self.has_client else {"type": "http.disconnect"}
 
@@ -109,26 +135,37 @@ class Exchange:
             return
         run, is_last = self._run, False
         if run is not None and message["type"] == "http.response.start":
-            self._has_started = True
-            message = {**message, "headers": (headers := list(message.get("headers", ())))}
+            headers = [*message.get("headers", ()), *_encoded(run.added_headers)]
+            message = {**message, "headers": headers}
             texts = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers]
             is_last = run.start(message["status"], texts)
         elif run is not None and message["type"] == "http.response.body":
             is_last = run.add(message.get("body", b"")) or not message.get("more_body")
         if run is not None and is_last:
             await run.aend()
-        await self._pass_on(message)
+        if run is not None and run.is_recorded and self._holds_back:
+            # A body that is too large to store goes on, one part behind.
+            if message.get("body"):
+                await self._pass_on_held_back()
+            self._held_back.append(message)
+        else:
+            await self._pass_on(message)
         if run is None or run.is_over:
             self._may_see_disconnect.set()
 
+    async def _pass_on_held_back(self) -> None:
+        while self._held_back:
+            await self._pass_on(self._held_back.pop(0))
+
     async def _pass_on(self, message: Message) -> None:
+        self._has_started = True
         try:
             if self.has_client:
                 return await self._send_to_client(message)
         except OSError:
             self.has_client = False
         # Nothing is gained by going on for a client that has left, perhaps without end.
-        if message.get("more_body") and (self._run is None or self._run.is_over):
+        if message.get("more_body") and (self._run is None or self._run.is_recorded):
             raise ConnectionResetError("the client has disconnected")
 
 
@@ -143,7 +180,11 @@ async def _read_body(rules: Rules, receive: Receive) -> bytes:
     raise Rules.incomplete()
 
 
+def _encoded(headers: Headers) -> list[tuple[bytes, bytes]]:
+    return [(name.encode("latin-1"), text.encode("latin-1")) for name, text in headers]
+
+
 async def _answer(send: Send, answer: Answer) -> None:
-    headers = [(name.encode("latin-1"), text.encode("latin-1")) for name, text in answer.headers]
+    headers = _encoded(answer.headers)
     await send({"type": "http.response.start", "status": answer.status, "headers": headers})
     await send({"type": "http.response.body", "body": answer.body})

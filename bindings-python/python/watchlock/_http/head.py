@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 class Head(NamedTuple):
     method: str
+    origin: str
     target: bytes
     key: str | None
     content_length: str | None
@@ -15,16 +16,17 @@ class Head(NamedTuple):
 
 
 def head_of_scope(scope: Mapping[str, Any], key_header: str) -> Head:
-    names = (key_header.encode(), b"content-length", b"content-type", b"content-encoding")
+    names = (key_header.encode(), b"content-length", b"content-type", b"content-encoding", b"host")
     found: dict[bytes, str] = {}
     for name, value in scope["headers"]:
         if (name := name.lower()) in names:
             text = value.decode("latin-1")
             found[name] = f"{found[name]}, {text}" if name in found else text
-    key, length, kind, encoding = map(found.get, names)
+    key, length, kind, encoding, host = map(found.get, names)
     path = scope.get("raw_path") or quote(scope["path"]).encode()
     target = _joined(path, scope.get("query_string", b""))
-    return Head(scope["method"], target, key, length, kind or "", encoding or "")
+    origin = f"{scope.get('scheme', 'http')}://{host or ''}"
+    return Head(scope["method"], origin, target, key, length, kind or "", encoding or "")
 
 
 def head_of_environ(environ: Mapping[str, Any], key_header: str) -> Head:
@@ -36,6 +38,7 @@ def head_of_environ(environ: Mapping[str, Any], key_header: str) -> Head:
     query = environ.get("QUERY_STRING", "")
     return Head(
         environ["REQUEST_METHOD"],
+        f"{environ.get('wsgi.url_scheme', 'http')}://{environ.get('HTTP_HOST', '')}",
         _joined(path.partition("?")[0].encode("latin-1"), query.encode("latin-1")),
         environ.get("HTTP_" + key_header.upper().replace("-", "_")),
         environ.get("CONTENT_LENGTH") or None,

@@ -2,47 +2,100 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from .._base.hold import BaseHold
 from .._errors import WatchlockError
 from .._native import Command, Recording
-from .._runtime.tasks import spawn
 from .._runtime.workers import log
 from .._values.options import Store
+from .answer import Headers
+
+_SPAN_OUTCOMES = {"returned": "stored", "provisional": "failed", "retryable": "retryable"}
 
 
 class Run:
-    """`start` and `add` give true when the run has to end before that part goes to the client.
+    """`start` and `add` give true when the run has to `end` before that part goes to the client.
 
     That is so for the last byte of a declared length, and for a body that is too large to store.
     """
 
     def __init__(self, hold: BaseHold, recording: Recording, store: Store | None) -> None:
         self.hold, self._recording, self._store = hold, recording, store
-        self.is_over = False
+        self.is_recorded = self.is_over = False
+        # What `recover` gave, which stands for what the handler would have returned.
+        self.recovered: Any = None
+        self._deferrals = 0
+
+    @property
+    def added_headers(self) -> Headers:
+        """What `recover` gave is the response to an earlier request."""
+        return [] if self.recovered is None else [("idempotent-replayed", "true")]
 
     def start(self, status: int, headers: Iterable[tuple[str, str]]) -> bool:
+        """Starting again discards what came before."""
+        if self.is_over:
+            return True
+        self.is_recorded = False
         lowered = [(name.lower(), value) for name, value in headers]
+        if self.recovered is not None:
+            # Only `NOT_DONE` says that the earlier request had no effect.
+            return self._recording.start(status, [("idempotency-store", "true"), *lowered], True)
         return self._recording.start(status, lowered, self._choice(status, dict(lowered)))
 
-    def add(self, chunk: bytes) -> bool:
-        return not self.is_over and self._recording.add(bytes(chunk))
+    def free(self) -> None:
+        """The request has reached no handler."""
+        self._recording.start(404, [], False)
+        self.end()
 
-    def end(self, *, has_failed: bool = False) -> None:
-        """Stores the response or frees the key, unless that has been done."""
-        if not self.is_over:
-            with self._ending(has_failed) as command:
+    def add(self, chunk: bytes) -> bool:
+        return not self.is_recorded and self._recording.add(bytes(chunk))
+
+    def note_raised(self, error: BaseException) -> None:
+        """The outcome is unknown, whatever response the framework makes of the error."""
+        self.note_unknown(type(error).__name__)
+
+    def note_unknown(self, cause: str) -> None:
+        self._recording.raised(cause)
+
+    def defer(self) -> None:
+        """Until `resume`, the response is not stored, as its unit of work has yet to commit."""
+        self._deferrals += 1
+
+    def resume(self) -> None:
+        self._deferrals -= 1
+        if self.is_recorded:
+            self.end()
+
+    async def aresume(self) -> None:
+        self._deferrals -= 1
+        if self.is_recorded:
+            await self.aend()
+
+    def end(self) -> None:
+        """The response is all there. Stores it or frees the key, unless that is deferred."""
+        if self._is_due():
+            with self._ending() as command:
                 self.hold._client._state().run(command)
 
-    async def aend(self, *, has_failed: bool = False) -> None:
-        if not self.is_over:
-            with self._ending(has_failed) as command:
+    async def aend(self) -> None:
+        if self._is_due():
+            with self._ending() as command:
                 await self.hold._client._state().port(asyncio.get_running_loop()).run(command)
+
+    def fail(self, error: BaseException | None) -> None:
+        """There is no whole response, or its unit of work has not committed."""
+        self._note_failed(error)
+        self.end()
+
+    async def afail(self, error: BaseException | None) -> None:
+        self._note_failed(error)
+        await self.aend()
 
     def cancel(self) -> None:
         """A run that has not ended counts as a crash."""
-        self.is_over = True
+        self.is_recorded = self.is_over = True
         self.hold._state.release_in_background()
         self.hold._end_span("failed")
 
@@ -51,8 +104,8 @@ class Run:
         """Goes around a blocking handler: its error is stored, and an interruption is a crash."""
         try:
             yield
-        except Exception:
-            self.end(has_failed=True)
+        except Exception as error:
+            self.fail(error)
             raise
         except BaseException:
             self.cancel()
@@ -62,20 +115,27 @@ class Run:
         """Other middleware may drop a streamed response without reading or closing it."""
         self.cancel()
 
+    def _is_due(self) -> bool:
+        self.is_recorded = True
+        return not self.is_over and self._deferrals <= 0
+
+    def _note_failed(self, error: BaseException | None) -> None:
+        if not self.is_over:
+            self._deferrals = 0
+            self._recording.fail("unfinished" if error is None else type(error).__name__)
+
     @contextlib.contextmanager
-    def _ending(self, has_failed: bool) -> Iterator[Command]:
+    def _ending(self) -> Iterator[Command]:
         self.is_over, state = True, self.hold._state
         try:
-            if has_failed:
-                self._recording.fail("an exception")
-            kind, record, why = self._recording.finish()
-            if kind == "retryable":
-                yield Command.retryable(state)
-            elif kind == "provisional":
-                yield Command.provisional(state, record, why)
-            else:
+            kind, record, cause = self._recording.finish()
+            if kind == "returned":
                 yield Command.returned(state, record)
-            self.hold._end_span("retryable" if kind == "retryable" else "stored")
+            elif kind == "provisional":
+                yield Command.provisional(state, record, cause)
+            else:
+                yield Command.retryable(state)
+            self.hold._end_span(_SPAN_OUTCOMES[kind])
         except WatchlockError as error:
             self.hold._end_span("failed", error)
             log.warning("a response was sent, but perhaps not stored: %s", error)
@@ -91,60 +151,3 @@ class Run:
             log.exception("the store callback failed, so the response is stored")
             return True
         return choice
-
-
-class Stream:
-    """A body that the server pulls. If its client leaves, `close` reads on and stores it."""
-
-    def __init__(self, run: Run, source: Iterable[bytes], close: Callable[[], object]) -> None:
-        self._run, self._source, self._close = run, iter(source), close
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self
-
-    def __next__(self) -> bytes:
-        try:
-            chunk = next(self._source)
-        except Exception as error:
-            self._run.end(has_failed=not isinstance(error, StopIteration))
-            raise
-        except BaseException:
-            self._run.cancel()
-            raise
-        if self._run.add(chunk):
-            self._run.end()
-        return chunk
-
-    def close(self) -> None:
-        try:
-            while not self._run.is_over:
-                next(self, None)
-        finally:
-            self._close()
-
-
-async def astream(run: Run, source: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    """As much as can be stored is read in a task of its own, which a disconnect does not cancel."""
-    chunks = aiter(source)
-    queue: asyncio.Queue[bytes | None] = asyncio.Queue()
-
-    async def read() -> None:
-        try:
-            while not run.is_over:
-                chunk = await anext(chunks, None)
-                if chunk is None or run.add(chunk):
-                    await run.aend()
-                queue.put_nowait(chunk)
-        except Exception:
-            await run.aend(has_failed=True)
-            raise
-        finally:
-            run.cancel()
-            queue.put_nowait(None)
-
-    reader = spawn(read())
-    while (chunk := await queue.get()) is not None:
-        yield chunk
-    await asyncio.shield(reader)
-    async for chunk in chunks:
-        yield chunk

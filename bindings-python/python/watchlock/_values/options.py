@@ -95,7 +95,7 @@ class OnceOptions(TypedDict, total=False):
 
 
 class IdempotencyOptions(TypedDict, total=False):
-    """The options that every adapter takes, beside `scope` and `fingerprint`."""
+    """The options that every adapter takes, beside `scope`, which says what the callbacks get."""
 
     header: str
     """The header that has the key. Default `Idempotency-Key`."""
@@ -114,10 +114,16 @@ class IdempotencyOptions(TypedDict, total=False):
     replay_headers: Collection[str]
     """Response headers to replay, beside those that describe the content."""
     store: Store | None
-    """Given a response's status and headers, says whether it is stored or frees its key.
-
-    `None` leaves that to the default rule.
-    """
+    """Given a response's status and headers, gives false to say that it had no effect."""
+    fingerprint: Callable[[Any, bytes], str | bytes] | None
+    """Given the request and its body, gives what is compared in place of the query and the body."""
+    recover: Callable[[Any, Any], object] | None
+    """Given a hold and the request after an unknown outcome, gives the response, `NOT_DONE` to
+    have the handler run, or `None` if it cannot tell."""
+    label: str | Callable[[Any], str | None] | None
+    """Tells others who runs a request, or gives that for the request. It is cut to 256 bytes."""
+    max_hold: Duration | None
+    """The key is lost after this long, which counts as a crash. Default: never."""
 
 
 def check_function(what: str, function: object, *, may_be_async: bool = False) -> None:

@@ -1,0 +1,1 @@
+"""How `watchlock.django` fits into the way that Django serves a request."""

@@ -1,0 +1,1 @@
+"""How `watchlock.fastapi` fits into the way that FastAPI serves a request."""
