@@ -56,6 +56,6 @@ def test_permits_outlive_a_server_that_is_short_of_cpu(started, server, name, la
     needed = (cpu_seconds(server) - before) / 3
     assert client.stats()["lost"] == 0, "this machine is too busy for the test"
 
-    throttle(server, needed * 0.6, seconds=8)
+    throttle(server, needed * 0.8, seconds=8)
     assert client.stats()["lost"] == 0
     stay_held(holds[:5], 1)

@@ -1,4 +1,4 @@
-"""How many connections a client keeps, and what it sends while it is idle."""
+"""How many connections a client keeps, and what it sends besides its scripts."""
 
 import time
 
@@ -6,7 +6,7 @@ import pytest
 
 from harness import Proxy, RedisServer, eventually, reply, throughout
 
-from .support import queue_up, unique
+from .support import calls, queue_up, unique, version
 
 # Connections that are no longer needed are closed after this long.
 KEEP_ALIVE = 0.5
@@ -64,3 +64,28 @@ def test_an_idle_client_only_pings_once_in_each_interval(connect, started, info)
     sent = proxy.commands[before:]
     assert {command.name for command in sent} == {"PING"}
     assert len(sent) <= len(clients) * (1 + (time.monotonic() - since) / KEEP_ALIVE)
+
+
+def test_only_a_majority_is_asked_to_witness_and_only_for_a_write(connect, cluster, name):
+    primaries = cluster.primaries()
+    if version(primaries[0]) < (7,):
+        pytest.skip("Redis 6.2 does not count subcommands")
+    for replica in set(cluster.servers) - set(primaries):
+        replica.kill()
+    eventually(lambda: not any(each.admin.info()["connected_slaves"] for each in primaries))
+    client, *_ = connect(primaries[0])
+
+    def asked():
+        return sum(calls(primary, "cluster|nodes") for primary in primaries)
+
+    def asked_for_a_lock():
+        """All are asked if the majority is slow, and a hold that is slow to end subscribes."""
+        before = asked()
+        client.lock(name).acquire().release()
+        # A witness's word lasts for a second.
+        time.sleep(1.1)
+        return asked() - before
+
+    eventually(lambda: asked_for_a_lock() == 2, 30, what="two of three witnesses")
+    before = asked()
+    throughout(1.1, lambda: asked() == before)

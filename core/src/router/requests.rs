@@ -178,7 +178,7 @@ impl<D: Driver> Router<D> {
     pub(super) fn longest_queue(&self) -> usize {
         let (now, silence) = (self.driver.now(), BUSY_INTERVAL.min(self.config.command_timeout));
         let queues = self.connections.values().filter(|connection| {
-            connection.lane == Lane::Watchdog
+            (connection.lane == Lane::Watchdog || now < self.servers[connection.server].short_until)
                 && (!connection.is_owing() || now - connection.heard_at < silence)
         });
         queues.map(|connection| connection.unanswered).max().unwrap_or(0) + self.incoming.len()

@@ -74,7 +74,7 @@ impl<D: Driver> Router<D> {
                     self.consult(server, Witness::Redial);
                 }
             }
-        } else if !connection.has_jobs() {
+        } else if connection.caller.is_some() || !connection.has_jobs() {
             self.tend_idle(id);
         }
     }
@@ -90,7 +90,7 @@ impl<D: Driver> Router<D> {
             && !primaries.is_empty()
             && !primaries.contains(&server)
             && self.servers[server].connections.len() == 1;
-        let is_for_speed = caller.is_some() || purpose == Purpose::Scripts;
+        let is_for_speed = (caller.is_some() || purpose == Purpose::Scripts) && !self.is_in_use(id);
         let (limit, is_needed) = match purpose {
             _ if is_for_speed && self.is_short_of_connections(server) => (Duration::ZERO, false),
             _ if caller.is_some() => (keep_alive.map_or(CALLER_LINGER, |interval| interval / 2), false),
