@@ -10,6 +10,8 @@ use crate::{Checked, Time};
 
 /// How long maintenance may hold up a grant or a release.
 const PROMPTLY: Time = 3 * SECOND;
+/// For how long a client holds back its grants once it has found a new primary.
+pub const PAUSE: Time = 2 * SECOND;
 
 /// Like `require!`, unless a failover has lost a write to the name that counted by the rule.
 macro_rules! require_of {
@@ -170,6 +172,7 @@ impl World<'_> {
     pub(super) fn watch(&mut self, name: usize) -> Checked {
         let allowance = if self.plan.is_routine { PROMPTLY } else { 2 * PROMPTLY + self.plan.timeout };
         let due = self.names[name].changed_at.max(self.disturbed_at) + allowance;
+        let due = due + if self.nodes.iter().any(|node| node.was_promoted) { PAUSE } else { 0 };
         if self.now < due {
             self.at(due, Event::Watch(name));
             return Ok(());

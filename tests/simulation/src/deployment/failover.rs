@@ -49,6 +49,7 @@ impl World<'_> {
         self.tally.count("router: promotions");
         let node = &mut self.nodes[replica];
         (node.follows, node.attached_at, node.loaded_at) = (None, 0, 0);
+        node.was_promoted = true;
         node.data.server.flush_scripts();
         self.primaries[node.shard] = replica;
         self.check_all_holds_are_stored()

@@ -36,6 +36,7 @@ pub struct Node {
     pub data: Data,
     /// Goes up with each restart.
     pub restarts: u32,
+    pub was_promoted: bool,
     /// How far its clock is ahead.
     skew: Time,
     /// Scripts wait until then, as in a failover that the primary takes part in.
@@ -67,6 +68,7 @@ impl Node {
             shard,
             data: Data::default(),
             restarts: 0,
+            was_promoted: false,
             skew: random.u64(..10 * MS),
             paused_until: 0,
             full_until: 0,
