@@ -74,6 +74,8 @@ export const COMMON_OPTIONS = {
   commandTimeout: duration,
   keepAlive: durationOrNever,
   checkInterval: durationOrNever,
+  restorePause: duration,
+  allowEviction: flag,
   replicas: count,
   replicaTimeout: duration,
   reentrant: flag,

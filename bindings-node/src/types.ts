@@ -14,6 +14,13 @@ export interface CommonOptions {
   keepAlive?: number | null | undefined;
   /** How often Redis is asked whether it still has the holds that are at least that old. Default 1,000; `null` for never. */
   checkInterval?: number | null | undefined;
+  /**
+   * How long a new primary grants nothing, so that holders can put back what it lacks. Default 2,000, or
+   * `watchdogTimeout` if less, which is also the most.
+   */
+  restorePause?: number | undefined;
+  /** Whether `once` may begin new keys on a server that is evicting such records. Default: it refuses. */
+  allowEviction?: boolean | undefined;
   /** How many replicas must acknowledge a grant or a renewal. Default: one, where the primary has any. */
   replicas?: number | undefined;
   /** How long replicas have to acknowledge. Default: half of `commandTimeout`. */
@@ -149,6 +156,7 @@ export type LockEvent = { time: number } & (
   | ({ type: "lost"; token: number; reason: LossReason } & Subject)
   | ({ type: "renewal_failed"; token: number; cause: string } & Subject)
   | ({ type: "unstored"; token: number; cause: string } & Subject)
+  | { type: "restored"; holds: number; results: number; releases: number }
   | { type: "reconnected" }
 );
 

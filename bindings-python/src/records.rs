@@ -90,6 +90,7 @@ pub fn event(py: Python<'_>, event: Event) -> Value<'_> {
         Event::RenewalFailed { cause, .. } | Event::Unstored { cause, .. } => (None, None, None, Some(cause)),
         _ => (None, None, None, None),
     };
+    let restored = if let Event::Restored { counts, .. } = &event { Some(*counts) } else { None };
     let details = event.details();
     let time = details.and_then(|details| details.time.duration_since(UNIX_EPOCH).ok());
     record!(py, "Event", {
@@ -102,6 +103,9 @@ pub fn event(py: Python<'_>, event: Event) -> Value<'_> {
         token: details.and_then(|details| details.token),
         label: details.and_then(|details| details.label.as_deref()),
         time: time.unwrap_or_default().as_secs_f64(),
+        holds: restored.map(|counts| counts.holds),
+        results: restored.map(|counts| counts.results),
+        releases: restored.map(|counts| counts.releases),
     })
 }
 

@@ -257,6 +257,19 @@ impl ClientBuilder {
         self
     }
 
+    /// How long a new primary grants nothing, so that holders can put back what it lacks. Default 2 s, or the watchdog
+    /// timeout if less, which is also the most.
+    pub fn restore_pause(mut self, pause: Duration) -> Self {
+        self.options.restore_pause = Some(pause);
+        self
+    }
+
+    /// Whether `once` may begin new keys on a server that is evicting such records. Default: it refuses.
+    pub fn allow_eviction(mut self, is_allowed: bool) -> Self {
+        self.options.allow_eviction = Some(is_allowed);
+        self
+    }
+
     /// How many replicas must acknowledge a grant or a renewal; 0 for none. Default: one, where there are any.
     pub fn replicas(mut self, count: u32) -> Self {
         self.options.replicas = Some(count);

@@ -42,7 +42,7 @@ pub use lock::{Lock, RwLock};
 pub use once::{NoRecovery, NoRetry, Once, OnceResult, Recover, Recovered, RetryOn};
 pub use watchlock_core::{
     Busy, Cause, Details, Error, Event, ForceOptions, Holder, HolderStatus, Leader, Listing, LockKind,
-    LossReason, OnCrash, OnceState, OnceStatus, SettleOptions, Stats, Status, Unavailable, Waiter,
+    LossReason, OnCrash, OnceState, OnceStatus, Restored, SettleOptions, Stats, Status, Unavailable, Waiter,
 };
 pub use watchlock_runtime::Credentials;
 #[cfg(feature = "memory")]

@@ -78,6 +78,9 @@ fn log(event: &Event) {
         Event::RenewalFailed { name, cause, .. } => {
             tracing::warn!(lock = ?name, %cause, "renewal failed, retrying")
         }
+        Event::Restored { counts, .. } => {
+            tracing::warn!(counts.holds, counts.results, counts.releases, "restored what Redis had forgotten")
+        }
         Event::Reconnected { .. } => tracing::info!("reconnected to Redis"),
         Event::Warning(warning) => tracing::warn!("{warning}"),
         _ => {}

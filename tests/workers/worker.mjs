@@ -18,7 +18,8 @@ const collectGarbage = runInNewContext("gc");
 
 const DURATIONS = new Set([
   ...["wait", "lease", "watchdog_timeout", "min_hold", "max_hold", "keep", "unavailable_after"],
-  ...["command_timeout", "keep_alive", "check_interval", "replica_timeout", "credentials_refresh"],
+  ...["restore_pause", "check_interval"],
+  ...["command_timeout", "keep_alive", "replica_timeout", "credentials_refresh"],
 ]);
 
 const clients = new Map();

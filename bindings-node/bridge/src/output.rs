@@ -4,7 +4,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
 use watchlock_core::{
-    Details, Error, Event, Held, Holder, Id, Leader, Listing, LossReason, Notice, OnceStatus, Outcome, Status,
+    Details, Error, Event, Held, Holder, Id, Leader, Listing, LossReason, Notice, OnceStatus, Outcome,
+    Restored, Status,
 };
 
 /// Writes one of the bridge's own types, none of which can fail to be JSON.
@@ -111,6 +112,9 @@ impl Output {
             Event::RenewalFailed { cause, .. } | Event::Unstored { cause, .. } => {
                 EventReport { cause: Some(cause), ..common }
             }
+            Event::Restored { counts: Restored { holds, results, releases, .. }, .. } => {
+                EventReport { holds: Some(holds), results: Some(results), releases: Some(releases), ..common }
+            }
             _ => common,
         }))))
     }
@@ -128,6 +132,12 @@ struct EventReport {
     label: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     waited: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    holds: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    results: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    releases: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     held: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -38,6 +38,7 @@ export function instrumentsOf(provider: MeterProvider): Instruments {
     lost: counter("lost", "Holds that were lost"),
     renewal_failed: counter("renewal_failed", "Runs of failed renewals"),
     unstored: counter("unstored", "Results of once that were not stored"),
+    restored: counter("restored", "Times that what Redis had forgotten was put back"),
     reconnected: counter("reconnected", "Connections that were replaced"),
   };
   return { provider, wait: stage("wait"), hold: stage("hold"), events };

@@ -115,10 +115,17 @@ class Leader:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """What `on_event` is given. Every type but `reconnected` has a `name`."""
+    """What `on_event` is given. Every type but `restored` and `reconnected` has a `name`."""
 
     type: Literal[
-        "acquired", "gave_up", "released", "lost", "renewal_failed", "unstored", "reconnected"
+        "acquired",
+        "gave_up",
+        "released",
+        "lost",
+        "renewal_failed",
+        "unstored",
+        "restored",
+        "reconnected",
     ]
     name: str | None = None
     waited: float | None = None
@@ -136,6 +143,12 @@ class Event:
     """The caller's label, if it gave one."""
     time: float = 0.0
     """When it happened, as `time.time()`. The hook may be told later."""
+    holds: int | None = None
+    """For `restored`: how many held names and running `once` keys were put back."""
+    results: int | None = None
+    """For `restored`: how many records of runs that had ended were."""
+    releases: int | None = None
+    """For `restored`: how many holds had come back after their release, and were released again."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,6 +30,7 @@ _COUNTED_EVENTS = {
     "lost": "Holds that were lost",
     "renewal_failed": "Runs of failed renewals",
     "unstored": "Results of once that were not stored",
+    "restored": "Times that what Redis had forgotten was put back",
     "reconnected": "Connections that were replaced",
 }
 

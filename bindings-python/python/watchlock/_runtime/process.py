@@ -134,6 +134,9 @@ class Process:
             self._log(
                 logging.ERROR, "the result of key %r was not stored: %s", event.name, event.cause
             )
+        elif event.type == "restored":
+            message = "Redis had forgotten %s holds, %s results and %s releases, which are restored"
+            self._log(logging.WARNING, message, event.holds, event.results, event.releases)
         elif event.type == "reconnected":
             self._log(logging.INFO, "reconnected to Redis")
         if observer:

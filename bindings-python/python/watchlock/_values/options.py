@@ -28,6 +28,11 @@ class ClientOptions(TypedDict, total=False):
     """How often idle connections are pinged. Default 15 s; `None` is never."""
     check_interval: Duration | None
     """How often holds that old are looked for in Redis. Default 1 s; `None` is never."""
+    restore_pause: Duration | None
+    """How long a new primary grants nothing, so that holders can put back what it lacks.
+    Default 2 s, or the watchdog timeout if less, which is also the most."""
+    allow_eviction: bool | None
+    """Whether `once` may begin new keys on a server that is evicting. Default: it refuses."""
     replicas: int | None
     """How many must acknowledge a grant. Default: one, where the primary has any. 0 is none."""
     replica_timeout: Duration | None

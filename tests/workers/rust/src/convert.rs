@@ -80,6 +80,8 @@ pub fn client(request: &Value) -> Result<Client, Error> {
         "command_timeout" => builder.command_timeout(duration(value)),
         "check_interval" => builder.check_interval(seconds(value)),
         "keep_alive" => builder.keep_alive(seconds(value)),
+        "restore_pause" => builder.restore_pause(duration(value)),
+        "allow_eviction" => builder.allow_eviction(value == true),
         "replicas" => builder.replicas(count(value)),
         "replica_timeout" => builder.replica_timeout(duration(value)),
         "reentrant" => builder.reentrant(value == true),
