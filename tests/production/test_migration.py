@@ -1,16 +1,20 @@
 """The real redis-py `Lock`, django-redis and npm `redlock`, on the same key as watchlock."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
 import redis
+import redis.asyncio
 from django.conf import settings
 from django_redis.cache import RedisCache
 
 import watchlock
+import watchlock.redis_py.aio
 from harness import RemoteError, Worker, throughout
 
 from .support import queue_up, run_javascript, unique
+from .topologies import Cluster
 
 
 @pytest.fixture(params=["redis-py", "redlock"])
@@ -76,6 +80,18 @@ def test_djangos_cache_lock(server):
             assert ours.try_acquire() is None
         with ours:
             assert not theirs.acquire(blocking=False)
+
+
+def test_the_redis_py_classes_on_a_cluster():
+    async def in_a_task(url):
+        theirs = redis.asyncio.RedisCluster.from_url(url)
+        async with theirs, theirs.lock("report", lock_class=watchlock.redis_py.aio.Lock) as lock:
+            assert await lock.owned() and not await theirs.lock("report").acquire(False)
+
+    with Cluster() as cluster:
+        with cluster.admin.lock("report", lock_class=watchlock.redis_py.Lock) as lock:
+            assert lock.owned() and not cluster.admin.lock("report").acquire(blocking=False)
+        asyncio.run(in_a_task(cluster.url))
 
 
 def test_redis_py_cannot_ask_about_a_watchlock_key(server):

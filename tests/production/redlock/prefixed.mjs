@@ -6,6 +6,7 @@ import Redlock4 from "redlock";
 import Redlock5, { ExecutionError } from "redlock5";
 
 import { Client } from "../../../bindings-node/dist/index.js";
+import Redlock from "../../../bindings-node/dist/redlock/esm.mjs";
 
 const redis = new Redis(process.argv[2], { keyPrefix: "app:" });
 const ours = Client.from(redis).lock("report");
@@ -33,4 +34,10 @@ await ours.run(async (hold) => {
   assert.equal((await ours.status()).token, hold.token);
 });
 await five.using(["report"], 30_000, isKeptOut);
+
+const moved = new Redlock([redis], { retryCount: 0 });
+const lock = await moved.acquire(["report"], 30_000);
+await assert.rejects(five.acquire(["report"], 30_000), ExecutionError);
+await lock.release();
+await five.using(["report"], 30_000, () => assert.rejects(moved.using(["report"], 30_000, assert.fail), /quorum/));
 process.exit();
