@@ -20,6 +20,17 @@ for (const [build, makeClient] of Object.entries(BUILDS)) {
   }
 
   describe(build, () => {
+    test("a leader's AbortError ends its run only if the lead was not lost", async (t) => {
+      const [client, name] = [connect(t), unique()];
+      let terms = 0;
+      const run = client.election(name).run(async (hold) => {
+        if (++terms === 1) await client.lock(name).forceRelease();
+        await sleep(60_000, undefined, { signal: terms === 1 ? hold.signal : AbortSignal.abort() });
+      });
+      await assert.rejects(run, { name: "AbortError" });
+      assert.equal(terms, 2);
+    });
+
     test("a value of the wrong type is refused by name, and the client goes on", async (t) => {
       const client = connect(t);
       const lock = client.lock(unique());
@@ -32,6 +43,12 @@ for (const [build, makeClient] of Object.entries(BUILDS)) {
         [/reentrant \('no'\)/, () => client.lock("a", { reentrant: "no" })],
         [/'timeout'; use wait .* or lease/, () => client.lock("a", { timeout: 1 })],
         [/did you mean maxHold\?/, () => client.lock("a", { max_hold: 1 })],
+        [/did you mean watchdogTimeout\?/, () => client.lock("a", { watchdogTimout: 1 })],
+        [/'blocking'; use tryAcquire\(\)/, () => client.lock("a", { blocking: false })],
+        [/use unavailableAfter/, () => makeClient(url, { connectTimeout: 1 })],
+        [/within \(null\)/, () => lock.within(null)],
+        [/name \(7\)/, () => client.currentHold(7)],
+        [/owner \(7\)/, () => client.lock("a", { owner: 7, lease: 100 })],
         [/unknown option 'toString'/, () => client.lock("a", { toString: 1 })],
         [/minHold .* maxHold/, () => client.rwLock("a", { minHold: 90, maxHold: 20 })],
         [/permits \(1\.5\)/, () => client.semaphore("a", 1.5)],
