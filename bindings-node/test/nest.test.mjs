@@ -3,13 +3,14 @@
 import "reflect-metadata";
 
 import assert from "node:assert/strict";
+import { AsyncResource } from "node:async_hooks";
 import { test } from "node:test";
 
 import * as nest from "@nestjs/common";
 import { NestFactory } from "@nestjs/core";
 import { ExpressAdapter, FileInterceptor } from "@nestjs/platform-express";
 import { FastifyAdapter } from "@nestjs/platform-fastify";
-import { finalize, map } from "rxjs";
+import { finalize, map, retry } from "rxjs";
 import { Client } from "watchlock";
 import { Idempotent } from "watchlock/nest";
 
@@ -128,6 +129,28 @@ test("an upload is compared before a FileInterceptor reads it", async (t) => {
     [await upload("a"), await upload("a"), (await upload("b"))[0]],
     [[201, "a"], [201, "a"], 422],
   );
+});
+
+test("an interceptor that tries again after an error does not run a replayed request", async (t) => {
+  let runs = 0;
+  const again = { intercept: (_, next) => next.handle().pipe(retry(2)) };
+  const module = moduleWith(() => ++runs, { decorators: [nest.UseInterceptors(again)] });
+  const { send } = await start(t, module, ExpressAdapter, again);
+  assert.deepEqual([await send(), await send(), runs], [[201, "1"], [201, "1"], 1]);
+});
+
+test("an interceptor may go on from outside the request's context, as a queue does", async (t) => {
+  const outside = new AsyncResource("queue");
+  const queue = { intercept: (_, next) => outside.runInAsyncScope(() => next.handle()) };
+  const { send } = await start(t, moduleWith(unique, { decorators: [nest.UseInterceptors(queue)] }), ExpressAdapter);
+  assert.deepEqual(await send(), await send());
+});
+
+test("a pipe that replaces every argument cannot switch the adapter off", async (t) => {
+  const module = moduleWith(unique, { decorators: [nest.UsePipes({ transform: () => undefined })] });
+  const { send, logged } = await start(t, module, ExpressAdapter);
+  assert.equal((await send())[0], 500);
+  assert.match(`${logged[0]}`, /a pipe has changed/);
 });
 
 test("a unit test can call the method itself", () => {

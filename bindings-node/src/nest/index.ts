@@ -1,11 +1,11 @@
 // The entry `watchlock/nest`: the Idempotency-Key header, for NestJS on Express or Fastify.
 //
 // NestJS runs its pipes after its interceptors, so the work is shared. An interceptor captures the request, and a
-// wrapper around the controller's method takes the key.
+// wrapper around the controller's method takes the key, which it is handed as one more argument.
 
 import type { ServerResponse } from "node:http";
 
-import { Inject, Injectable, UseInterceptors } from "@nestjs/common";
+import { Inject, Injectable, UseInterceptors, createParamDecorator } from "@nestjs/common";
 import type { CallHandler, ExecutionContext, InjectionToken, NestInterceptor } from "@nestjs/common";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { catchError, of } from "rxjs";
@@ -13,6 +13,7 @@ import type { Observable } from "rxjs";
 
 import { checkOptions } from "../arguments";
 import type { BaseClient } from "../client";
+import { InvalidArgument } from "../errors";
 import * as express from "../express/exchange";
 import * as fastify from "../fastify/exchange";
 import type { Hold } from "../hold";
@@ -23,7 +24,6 @@ import type { IdempotencyOptions } from "../http/options";
 import { Policy } from "../http/policy";
 import type { Run } from "../http/run";
 import { Client } from "../index";
-import { AsyncLocalStorage } from "../runtime";
 
 export type { IdempotencyOptions, ResponseHead } from "../http/options";
 
@@ -35,13 +35,14 @@ export interface NestOptions<Request> extends IdempotencyOptions<Request> {
 
 type Method = (this: unknown, ...args: unknown[]) => unknown;
 
-/** What the interceptor leaves for the wrapper of the same decorator. */
-interface Pending {
-  interceptor: unknown;
-  take: (() => Promise<Run | undefined>) | undefined;
-}
+/** Takes a request's key, however often it is called. Gives nothing if the request has been answered instead. */
+type Take = () => Promise<Run | undefined>;
 
-const pending = new AsyncLocalStorage<Pending>();
+/** Where the wrapper's argument goes, after any that a method has. */
+const SLOT = 32;
+
+const takes = new WeakMap<object, Take>();
+const TakeArgument = createParamDecorator((_, context: ExecutionContext) => takes.get(context.getArgByIndex(0)) ?? null);
 const holds = new WeakMap<object, Hold>();
 
 /** The hold on a request's idempotency key, if it has one. */
@@ -65,7 +66,8 @@ export function Idempotent<Request = any>({
   Injectable()(Interceptor);
   return (target, name, descriptor) => {
     const described = descriptor as unknown as { value: Method };
-    described.value = wrapped(described.value, Interceptor);
+    described.value = wrapped(described.value);
+    TakeArgument()(target, name, SLOT);
     UseInterceptors(Interceptor)(target, name, descriptor);
   };
 }
@@ -83,27 +85,29 @@ function interceptorWith(options: object): new (client: BaseClient) => NestInter
       if (context.getType() !== "http")
         throw new TypeError("@Idempotent is only for the methods of HTTP controllers");
       const [request, response] = context.getArgs<[object, object]>();
+      // An interceptor further out may be trying the request again.
+      if (takes.has(request)) return next.handle();
       const exchange = exchangeOf(request, response);
       const admitted = await admit(this.#policy, exchange);
       if (!admitted) return next.handle();
 
+      let taking: ReturnType<Take> | undefined;
       let run: Run | undefined;
       let isAnswered = false;
-      const take = async (): Promise<Run | undefined> => {
+      const take: Take = async () => {
         run = await begin(this.#policy, exchange, admitted);
         if (run) holds.set(request, run.hold);
         else isAnswered = mute(response, exchange.outgoing);
         return run;
       };
-      return pending
-        .run({ interceptor: IdempotentInterceptor, take }, () => next.handle())
-        .pipe(
-          catchError((error: unknown) => {
-            if (isAnswered) return of(undefined);
-            run?.raised(error);
-            throw error;
-          }),
-        );
+      takes.set(request, () => (taking ??= take()));
+      return next.handle().pipe(
+        catchError((error: unknown) => {
+          if (isAnswered) return of(undefined);
+          run?.raised(error);
+          throw error;
+        }),
+      );
     }
   };
 }
@@ -114,14 +118,16 @@ function exchangeOf(request: object, response: object): Exchange {
     : express.exchangeOf(request as express.Request, response as ServerResponse);
 }
 
-function wrapped(method: Method, interceptor: unknown): Method {
-  function wrapper(this: unknown, ...args: unknown[]): unknown {
-    const left = pending.getStore();
-    const take = left?.interceptor === interceptor ? left?.take : undefined;
-    // The request passes through, or this is a call from other code.
-    if (!left || !take) return method.apply(this, args);
-    left.take = undefined;
-    return take().then((run) => {
+function wrapped(method: Method): Method {
+  function wrapper(this: unknown, ...given: unknown[]): unknown {
+    // Other code is calling it.
+    if (given.length <= SLOT) return method.apply(this, given);
+    const [args, take] = [given.slice(0, SLOT), given[SLOT]];
+    if (take === null) return method.apply(this, args);
+    if (typeof take !== "function") {
+      throw new InvalidArgument("a pipe has changed the argument of @Idempotent; have it pass over those of type custom");
+    }
+    return (take as Take)().then((run) => {
       // This unwinds any interceptor inside ours, such as one that has opened a transaction.
       if (!run) throw new Error("the request has been answered for its idempotency key");
       const result = run.call(async () => await method.apply(this, args));
