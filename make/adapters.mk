@@ -7,7 +7,7 @@ TEST_ALL += test-adapters-all
 test-adapters: setup workers python-hosts build-wasm
 	$(PYTEST) tests/adapters -n 3 --dist loadfile $(ARGS)
 
-# Next.js runs on the Node whose `Request.clone` loses bodies, as do the tests of the fetch adapter.
+# Next.js runs on a Node whose `Request.clone` can lose a body, as do the tests of the fetch adapter.
 NODE_22 := $(CURDIR)/.tools/node-22
 NEXT_SHOP := .tools/next-shop
 

@@ -40,4 +40,4 @@ test-wasm: setup build-python wasm-size $(RUNTIMES)/node_modules/.installed
 lint-node: node_modules/.installed
 	$(NODE_BIN)/tsc --project bindings-node --noEmit
 	$(NODE_BIN)/eslint --max-warnings 0 .
-	$(NODE_BIN)/prettier --check bindings-node examples/node examples/plugins tests/adapters/shops/*.mjs tests/sql/node/*.mjs tests/wasm/programs eslint.config.mjs
+	$(NODE_BIN)/prettier --check bindings-node examples/node examples/plugins tests/adapters/shops/*.mjs tests/adapters/shops/next tests/sql/node/*.mjs tests/wasm/programs eslint.config.mjs

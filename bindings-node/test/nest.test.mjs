@@ -142,7 +142,11 @@ test("an interceptor that tries again after an error does not run a replayed req
 test("an interceptor may go on from outside the request's context, as a queue does", async (t) => {
   const outside = new AsyncResource("queue");
   const queue = { intercept: (_, next) => outside.runInAsyncScope(() => next.handle()) };
-  const { send } = await start(t, moduleWith(unique, { decorators: [nest.UseInterceptors(queue)] }), ExpressAdapter);
+  const { send } = await start(
+    t,
+    moduleWith(unique, { decorators: [nest.UseInterceptors(queue)] }),
+    ExpressAdapter,
+  );
   assert.deepEqual(await send(), await send());
 });
 

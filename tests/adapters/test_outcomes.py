@@ -143,3 +143,12 @@ def test_a_handler_that_has_answered_keeps_its_response_when_its_lock_was_lost(
     first, retry = web.finish(connection), payment.send(path=path, lose=lock.name)
     assert (first.status, retry.is_replay, retry.body) == (201, True, first.body)
     assert payment.status(client).state == "done"
+
+
+@applies_to("hono", "next")
+def test_a_redirect_that_is_raised_can_be_followed_too(payment):
+    for is_replay in (False, True):
+        redirect = payment.send(*ORDER, path="/gone")
+        assert (redirect.status, redirect.headers["Location"]) == (307, "/pay")
+        reply = payment.send(*ORDER)
+        assert (reply.status, reply.is_replay, payment.attempts) == (201, is_replay, [1, 1])

@@ -43,10 +43,20 @@ export function idempotent<In extends Request = Request, Rest extends unknown[] 
     try {
       return await begun.call(async () => record(await handler(request, ...rest), begun));
     } catch (error) {
-      await begun.fail(error);
+      const redirect = redirectOf(error);
+      if (redirect) begun.start(redirect.status, redirect.headers);
+      await (redirect ? begun.end() : begun.fail(error));
       throw error;
     }
   };
+}
+
+/** Next.js's `redirect` gives its response by throwing. */
+function redirectOf(error: unknown): Omit<Answer, "body"> | undefined {
+  const { digest } = Object(error) as { digest?: unknown };
+  const [, location, status] =
+    /^NEXT_REDIRECT;\w+;(.*);(3\d\d);$/.exec(typeof digest === "string" ? digest : "") ?? [];
+  return location === undefined ? undefined : { status: Number(status), headers: [["location", location]] };
 }
 
 async function begin(policy: Policy, key: string, request: Request, rest: unknown[]): Promise<Run | Answer> {

@@ -42,7 +42,9 @@ type Take = () => Promise<Run | undefined>;
 const SLOT = 32;
 
 const takes = new WeakMap<object, Take>();
-const TakeArgument = createParamDecorator((_, context: ExecutionContext) => takes.get(context.getArgByIndex(0)) ?? null);
+const TakeArgument = createParamDecorator(
+  (_, context: ExecutionContext) => takes.get(context.getArgByIndex(0)) ?? null,
+);
 const holds = new WeakMap<object, Hold>();
 
 /** The hold on a request's idempotency key, if it has one. */
@@ -125,7 +127,9 @@ function wrapped(method: Method): Method {
     const [args, take] = [given.slice(0, SLOT), given[SLOT]];
     if (take === null) return method.apply(this, args);
     if (typeof take !== "function") {
-      throw new InvalidArgument("a pipe has changed the argument of @Idempotent; have it pass over those of type custom");
+      throw new InvalidArgument(
+        "a pipe has changed the argument of @Idempotent; have it pass over those of type custom",
+      );
     }
     return (take as Take)().then((run) => {
       // This unwinds any interceptor inside ours, such as one that has opened a transaction.

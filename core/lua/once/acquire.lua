@@ -18,7 +18,7 @@ if record then
   local stored_content = content ~= '' and redis.call('HGET', key, 'content')
   if (stored_content or record.fingerprint) ~= (stored_content and content or fingerprint) then
     -- An HTTP client that follows a redirect sends its key again, and the adapter has to tell that from a misuse.
-    local result = request ~= '' and record.state == 'done' and redis.call('HGET', key, 'result')
+    local result = request ~= '' and (record.state == 'done' or record.is_provisional) and redis.call('HGET', key, 'result')
     return result and result:sub(1, 12) == '{"redirect":' and 'done ' .. result or 'mismatch'
   end
   if record.state == 'done' then return 'done ' .. redis.call('HGET', key, 'result') end

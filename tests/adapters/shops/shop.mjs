@@ -158,6 +158,10 @@ const SHOPS = {
     return inHono(client, (app) => {
       for (const path of PATHS) app.all(path, ...middleware, pay);
       app.post("/checked", check, validate, ...middleware, pay);
+      app.post("/gone", ...middleware, async (c) => {
+        await orderOf(c.req.header("plan"), c.get("hold"));
+        throw new HTTPException(307, { res: c.redirect("/pay", 307) });
+      });
       app.post("/limited", ...middleware, timeout(TIME_LIMIT_MS), pay);
       app.onError((error, c) => {
         if (error.thrown === "handled") return c.body(null, error.status, error.headers);
