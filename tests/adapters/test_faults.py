@@ -121,10 +121,11 @@ def test_a_response_does_not_end_until_redis_has_it(payments, server, plan):
 
 def test_a_response_is_stored_at_its_declared_length(payments):
     """Its client has it all, although the handler's stream goes on."""
-    # A function gives its gateway nothing until the end.
-    payments.pop("serverless", None)
     # This shop has a dependency with `yield`, which commits only once the stream has ended.
     payments.pop("fastapi", None)
+    # A function gives its gateway nothing until the end, and Next.js drops the length.
+    for adapter in ("serverless", "next"):
+        payments.pop(adapter, None)
     for adapter, payment in payments.items():
         first = payment.send(linger=True, **SHAPES["streamed with a length"])
         assert payment.send().body == first.body, adapter

@@ -62,7 +62,7 @@ def store_as_in_0_1(redis):
 
 
 def test_a_record_of_0_1_replays_by_its_own_fingerprint(payment, store_as_in_0_1, adapter):
-    body, path = b'{"b": 1, "a": 2}', "/pay?n=%31"
+    body, path = b'{"b": 1, "a": 2}', "/pay?n=%2F&a=1"
     # After a parser, 0.1 took the parsed body, written again.
     store_as_in_0_1(payment, path, b'{"b":1,"a":2}' if adapter in AFTER_A_PARSER else body)
     retry = payment.send(body, JSON, path=path)

@@ -1,1 +1,1 @@
-export default { serverExternalPackages: ["watchlock"] };
+export default { serverExternalPackages: ["watchlock"], turbopack: { root: import.meta.dirname } };
