@@ -15,7 +15,7 @@ TOPOLOGIES := Cluster Sentinel
 # The part of the conformance suite that takes every primitive through its whole life.
 ESSENTIALS := $(patsubst %,tests/conformance/test_%.py,every_primitive lock_all once rw_lock semaphore)
 
-.PHONY: test-production test-slow-faults test-primitives-on-topologies test-topologies test-servers test-failovers redisson torture
+.PHONY: test-production test-slow-faults test-primitives-on-topologies test-topologies test-servers test-failovers test-forgetting redisson torture
 
 # ARGS goes to pytest. The two minute-long runs come first, so that the rest runs beside them.
 test-production: setup workers build-wasm python-hosts redisson $(REDLOCK)/node_modules/.installed
@@ -33,6 +33,10 @@ test-failovers: setup workers build-wasm
 # One at a time, since one of them measures the CPU that Redis needs.
 test-slow-faults: setup workers
 	$(PYTEST) tests/production/slow.py $(ARGS)
+
+# `make test` has one of each.
+test-forgetting: setup workers build-wasm
+	RESTARTS=100 FAILOVERS=30 $(PYTEST) tests/production/test_forgetting.py -n 3 -rP -k "empty_restarts or sentinel" $(ARGS)
 
 on-each-topology = for topology in $(TOPOLOGIES); do \
 	$(PYTEST) $(1) -n 8 --dist worksteal --backends redis --topology production.topologies:$$topology || exit; done

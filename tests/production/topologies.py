@@ -173,6 +173,8 @@ class Sentinel(Topology):
         eventually(self._begins_failover, FAILOVER, "a manual failover")
         self.wait_for_promotion(replica)
 
+    force_over = switch_over
+
     def _begins_failover(self):
         try:
             return _words(self.sentinels[0], "SENTINEL", "FAILOVER", MASTER_NAME)
@@ -283,10 +285,14 @@ class Cluster(Topology):
             "a failover",
         )
 
-    def switch_over(self, name):
+    def switch_over(self, name, *how):
         replica = self.replica_of(self.primary_of(name))
-        _words(replica, "CLUSTER", "FAILOVER")
+        _words(replica, "CLUSTER", "FAILOVER", *how)
         self.wait_for_promotion(replica)
+
+    def force_over(self, name):
+        """A manual failover that does not wait for the replica to catch up."""
+        self.switch_over(name, "FORCE")
 
     def wait_until_whole(self):
         def is_whole():

@@ -70,6 +70,16 @@ def restart_primary(run):
         primary.start()
 
 
+def restart_empty(run):
+    """It is back at once without its data, which its replica then drops too."""
+    primary = run.primary()
+    run.wait_for_long_turn()
+    with run.fault("restart-empty"):
+        primary.kill()
+        primary.wipe()
+        primary.start()
+
+
 def wipe_server(run):
     """It is back without its data once every lease has ended and every caller has given up, so
     that nothing but the order of tokens has to outlive that."""
@@ -116,6 +126,17 @@ def switch_over(run):
 def switch_over_a_holder(run):
     run.wait_for_long_turn()
     switch_over(run)
+
+
+def switch_over_behind(run):
+    """To a replica that has had nothing from the primary for 1.5 s."""
+    primary = run.primary()
+    replica = run.servers.replica_of(primary)
+    with run.fault("switch-over-behind"):
+        run.network.partition([replica], [primary])
+        time.sleep(1.5)
+        run.servers.force_over(LOCK)
+        run.network.heal()
 
 
 def _partition(run, name, minority, majority):
@@ -204,9 +225,10 @@ _ANYWHERE = [
     cut_connections,
     delay_connections,
     restart_primary,
+    restart_empty,
 ]
 _REPLICATED = [
-    *(kill_primary, freeze_primary, switch_over, switch_over_a_holder),
+    *(kill_primary, freeze_primary, switch_over, switch_over_a_holder, switch_over_behind),
     *(restart_replica, reload_replica, freeze_replica),
     *(split, isolate_primary, cut_off_replica),
 ]

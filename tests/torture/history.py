@@ -18,7 +18,7 @@ _NAMES = {"read": ["ledger"], "write": ["ledger"], "both": ["left", "right"]}
 
 # What a live holder has to outlast, provided that its watchdog timeout is the longer one.
 MAINTENANCE = (
-    *("switch-over", "reshard"),
+    *("switch-over", "switch-over-behind", "reshard", "restart-empty"),
     *("restart-replica", "reload-replica", "freeze-replica", "cut-off-replica"),
 )
 LONG_TIMEOUT = 8
