@@ -156,7 +156,7 @@ export type LockEvent = { time: number } & (
   | ({ type: "lost"; token: number; reason: LossReason } & Subject)
   | ({ type: "renewal_failed"; token: number; cause: string } & Subject)
   | ({ type: "unstored"; token: number; cause: string } & Subject)
-  | { type: "restored"; holds: number; results: number; releases: number }
+  | { type: "restored"; holds: number; results: number; releases: number; name?: never; label?: never }
   | { type: "reconnected" }
 );
 

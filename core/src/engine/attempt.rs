@@ -143,6 +143,8 @@ impl<T: Transport> Engine<T> {
         }
         match progress {
             Progress::Kept => Ok(()),
+            // Its hold's early attempts are about to hear the same, and then need no undoing.
+            Progress::Paused => self.drive_attempt(owner, false),
             Progress::Granted(grant) => self.end_with_grant(owner, grant, sent.at),
             Progress::Ended(Ok(outcome)) => self.end_without_hold(hold, Ok(outcome)),
             Progress::Ended(Err(error)) => self.fail(hold, error),

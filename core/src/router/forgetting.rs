@@ -164,8 +164,9 @@ impl<D: Driver> Router<D> {
         let server = &mut self.servers[id];
         let history = &server.history;
         let is_same_era = matches!(job.request.guard, Guard::Restores(era) if history.era <= era);
+        let is_write = job.request.ack.is_some() || job.request.guard != Guard::None;
         // A replica may be promoted at any moment, and a server may have begun to evict with this very key.
-        let needs_news = history.process.as_ref().is_some_and(|process| process.is_replica)
+        let needs_news = (is_write && history.process.as_ref().is_some_and(|process| process.is_replica))
             || (is_same_era && history.eviction.policy != Policy::Never && !history.is_evicting(self.now));
         if needs_news
             && server

@@ -89,6 +89,8 @@ pub(crate) enum Ask {
 pub(crate) enum Progress<'a> {
     /// Nothing yet, as it is early.
     Kept,
+    /// It will ask again once grants go on.
+    Paused,
     /// It will ask again.
     Retrying,
     /// It is in the queue, and this owner id has the name.
@@ -366,7 +368,7 @@ impl Attempt {
         self.retry.receive(sent, result);
         if let Err(Failure { paused_until: Some(until), .. }) = result {
             self.pause(*until, now);
-            return Progress::Retrying;
+            return Progress::Paused;
         }
         let progress =
             result.as_ref().map_err(Failure::clone).and_then(|reply| self.read(sent, reply, requests, now));
