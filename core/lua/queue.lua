@@ -27,7 +27,7 @@ local function pause_left()
 end
 
 -- Puts the caller at the back of the queue, or extends the place that it has. Its score is the time in µs, and a half:
--- that tells it from a score of version 0.1.0, which only counts on from the last.
+-- that tells it from a score that version 0.1.0 has left, which is no time.
 local function join()
   if not redis.call('ZSCORE', queue_key, entry) then
     local last = redis.call('ZRANGE', queue_key, -1, -1, 'WITHSCORES')[2]

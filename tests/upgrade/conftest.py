@@ -3,14 +3,12 @@ import contextlib
 import pytest
 
 from harness import RedisServer, Worker
-from harness.server import ROOT
 from production.conftest import journal, name
 from production.topologies import Cluster, Pair
 
-__all__ = ["journal", "name"]
+from .releases import FIRST, LAST, built
 
-# `make test-upgrade` builds it.
-RELEASED_WORKER = ROOT / ".tools/released/target/debug/watchlock-worker"
+__all__ = ["journal", "name"]
 
 
 # With a replica a hand-off takes another way, and so do messages on a Cluster.
@@ -22,9 +20,12 @@ def servers(request):
 
 @pytest.fixture
 def connect(servers):
-    """Makes a client of the "released" or the "current" version, in a process of its own."""
-    assert RELEASED_WORKER.exists(), "run `make test-upgrade`"
-    commands = {"released": [RELEASED_WORKER], "current": None}
+    """Makes a client of the "first", "released" or "current" version, in its own process."""
+    commands = {
+        "first": [built(FIRST, "watchlock-worker")],
+        "released": [built(LAST, "watchlock-worker")],
+        "current": None,
+    }
     with contextlib.ExitStack() as stack:
 
         def connect(version, url=servers.url, **options):

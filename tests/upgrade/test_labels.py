@@ -1,4 +1,4 @@
-"""The release has no labels, but carries them along and is never confused by one."""
+"""Each version shows the labels, waiters and runs of the other."""
 
 import socket
 
@@ -26,21 +26,21 @@ def leftovers(servers, name):
 def test_a_mixed_queue_keeps_its_order_and_its_labels(servers, connect, name, make):
     old, new = connect("released"), connect("current")
     hold = make(old, name).acquire()
-    arrivals = [(old, None), (new, LABEL), (old, None), (old, None), (new, "last"), (old, None)]
+    arrivals = [(old, None), (new, LABEL), (old, LABEL), (new, None), (new, "last"), (old, None)]
     waiters = [
         queue_up(make(client, name, **({"label": label} if label else {})), position)
         for position, (client, label) in enumerate(arrivals, 1)
     ]
     waiting = make(new, name).status()["waiting"]
     assert [(it["pid"], it["label"], it["waited"] is not None) for it in waiting] == [
-        (client.worker.pid, label, client is new) for client, label in arrivals
+        (client.worker.pid, label, True) for client, label in arrivals
     ]
     for waiter, (client, label) in zip(waiters, arrivals, strict=True):
         hold.release()
         hold = waiter.result()
         process = {"host": socket.gethostname(), "pid": client.worker.pid}
-        assert make(new, name).status()["holder"] == {**process, "label": label}
-        assert [each["holder"] for each in make(old, name).status()["holders"]] == [process]
+        for reader in (old, new):
+            assert make(reader, name).status()["holder"] == {**process, "label": label}
     hold.release()
     eventually(lambda: not leftovers(servers, name), timeout=2, what="no keys")
 

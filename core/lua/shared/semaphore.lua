@@ -2,12 +2,8 @@
 -- Takes: `occupant` and `shared/leases`.
 -- Gives: the rest of `primitive`. A want is "<count>/<permits>".
 --
--- Each caller keeps to its own number of permits. The `permits` field is for version 0.1.0, whose clients fail, and whose
--- holders lose their holds, unless it is their number. So it stays as the first holder set it.
+-- Each caller keeps to its own number of permits. The `permits` field has that of the last one to come in.
 local FIXED_FIELDS = 3
-
--- The field as this script found it, which outlasts a hand-off from the last holder.
-local stored_permits
 
 local function parse(wanted)
   local count, permits = wanted:match('^(%d+)/(%d+)$')
@@ -18,10 +14,8 @@ function primitive.inspect()
   local occupied = occupant()
   if occupied and occupied ~= 'semaphore' then return occupied end
   expire_holders(occupied)
-  local state = redis.call('HMGET', key, 'permits', 'used')
-  stored_permits = state[1]
   -- Version 0.1.0 could leave the hash behind its last holder.
-  if state[2] == '0' then return primitive.clear() end
+  if redis.call('HGET', key, 'used') == '0' then return primitive.clear() end
 end
 
 function primitive.token_of(id)
@@ -42,7 +36,7 @@ function primitive.add(id, wanted, process, token, ttl)
   local count, permits = parse(wanted)
   local before = redis.call('HMGET', key, 'used', id)
   local used = (before[1] or 0) - (before[2] or 0) + count
-  add_holder(id, wanted, process, token, ttl, 'mode', 'watchlock:semaphore', 'permits', stored_permits or permits, id, digits(count), 'used', digits(used))
+  add_holder(id, wanted, process, token, ttl, 'mode', 'watchlock:semaphore', 'permits', permits, id, digits(count), 'used', digits(used))
 end
 
 function primitive.holders()

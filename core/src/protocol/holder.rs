@@ -1,7 +1,6 @@
 //! Who is behind a hold, and how Redis stores that.
 //!
-//! It is `<pid> <host>` and then, for a labelled hold, a second line. Version 0.1.0 copies the whole text when it hands a
-//! lock on, and its `status` skips a line that does not begin with a number.
+//! It is `<pid> <host>` and then, for a labelled hold, a second line.
 
 use std::fmt;
 

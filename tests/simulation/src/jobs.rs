@@ -18,7 +18,7 @@ pub const KEEP: Time = 3_600_000 * MS;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
     Hold(Kind),
-    Once { fingerprint: u8, on_crash: OnCrash },
+    Once { fingerprint: u8, on_crash: OnCrash, recovers: bool },
 }
 
 #[derive(Clone, Debug)]
@@ -121,7 +121,7 @@ impl World<'_> {
             Theme::Once => {
                 names = vec![ONCE];
                 let on_crash = random.pick(&[OnCrash::Fail, OnCrash::Retry]);
-                Want::Once { fingerprint: random.percent(10).into(), on_crash }
+                Want::Once { fingerprint: random.percent(10).into(), on_crash, recovers: random.percent(35) }
             }
         };
         let mut sometimes = |chance, least: Time, span: Time| {
@@ -193,13 +193,13 @@ impl World<'_> {
                 }
                 None => LockSpec::new(config, kind, &names, &options),
             },
-            Want::Once { fingerprint, on_crash } => {
+            Want::Once { fingerprint, on_crash, recovers } => {
                 let (fingerprint, keep) = (Some(vec![fingerprint]), Some(Duration::from_micros(KEEP)));
-                let wait = order.options.wait;
+                let (wait, recovers) = (order.options.wait, Some(recovers));
                 LockSpec::once(
                     config,
                     names[0],
-                    &OnceOptions { fingerprint, keep, wait, on_crash, ..OnceOptions::default() },
+                    &OnceOptions { fingerprint, keep, wait, on_crash, recovers, ..OnceOptions::default() },
                 )
             }
         };
@@ -368,11 +368,13 @@ impl World<'_> {
 
     fn release(&mut self, job: usize) -> Checked {
         let Job { client, id, .. } = self.jobs[job];
-        let ending = match self.random.u32(..10) {
+        let ending = match self.random.u32(..14) {
             0..4 => Ending::Returned(job.to_string()),
             4..7 => Ending::Retryable,
             7 => Ending::Failed("Timeout".into()),
             8 => Ending::Unstorable("not JSON".into()),
+            9 | 10 => Ending::Provisional { result: job.to_string(), error: "status 504".into() },
+            11 | 12 => Ending::Unused,
             _ => Ending::Interrupted,
         };
         self.jobs[job].was_held_to_the_end = self.check_hold(job)?;

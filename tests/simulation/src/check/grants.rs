@@ -116,7 +116,7 @@ impl World<'_> {
         self.ledger.grants[grant].is_adopted = run.verb == "adopt";
         self.check_token(grant, first_seen)?;
         self.check_room(grant)?;
-        self.check_not_stored(grant)?;
+        self.check_not_stored(run, grant)?;
         if writer.is_empty() && run.verb == "acquire" {
             self.check_turn(run, run.owner())?;
         }

@@ -12,8 +12,17 @@ use crate::world::World;
 impl Job {
     /// Whether it began to run, and cannot vouch that its effect did not happen.
     fn may_have_had_effect(&self) -> bool {
-        let is_retryable = self.was_held_to_the_end && self.ending == Some(Ending::Retryable);
-        !self.grants.is_empty() && !is_retryable
+        !self.grants.is_empty() && !self.is_retryable() && self.ending != Some(Ending::Unused)
+    }
+
+    fn is_retryable(&self) -> bool {
+        self.was_held_to_the_end && self.ending == Some(Ending::Retryable)
+    }
+
+    /// Whether it has said that neither it nor this earlier job had any effect.
+    fn vouches_for(&self, earlier: &Self) -> bool {
+        let recovers = matches!(self.order.want, Want::Once { recovers: true, .. });
+        recovers && self.is_retryable() && self.grants[0] > earlier.grants[0]
     }
 
     fn fingerprint(&self) -> Option<u8> {
@@ -24,12 +33,22 @@ impl Job {
 impl World<'_> {
     /// A run follows one that may have had its effect only if its caller asked for that, and is told.
     pub(super) fn check_may_run(&mut self, job: usize, attempt: u32) -> Checked {
-        let Want::Once { on_crash, .. } = self.jobs[job].order.want else { return Ok(()) };
-        self.tally.count(if attempt == 1 { "once: first attempts" } else { "once: later attempts" });
-        require!(attempt == 1 || on_crash == OnCrash::Retry, RunsOnce, "job {job} retried unasked");
+        let Want::Once { on_crash, recovers, .. } = self.jobs[job].order.want else { return Ok(()) };
+        self.tally.count(match (attempt, recovers) {
+            (1, _) => "once: first attempts",
+            (_, true) => "once: recoveries",
+            (_, false) => "once: later attempts",
+        });
+        require!(
+            attempt == 1 || recovers || on_crash == OnCrash::Retry,
+            RunsOnce,
+            "job {job} retried unasked"
+        );
         for (other, earlier) in self.jobs.iter().enumerate().filter(|(other, _)| *other != job) {
             let is_remembered = |job: &Job| self.ledger.grants[job.grants[0]].forgotten_at.is_none();
-            if earlier.may_have_had_effect() && is_remembered(earlier) && is_remembered(&self.jobs[job]) {
+            let is_in_doubt =
+                earlier.may_have_had_effect() && !self.jobs.iter().any(|it| it.vouches_for(earlier));
+            if is_in_doubt && is_remembered(earlier) && is_remembered(&self.jobs[job]) {
                 require!(attempt > 1, RunsOnce, "job {job} ran as the first attempt, after job {other}");
                 let is_same = earlier.fingerprint() == self.jobs[job].fingerprint();
                 require!(is_same, RunsOnce, "job {job} took over from {other} with another fingerprint");
@@ -38,10 +57,22 @@ impl World<'_> {
         Ok(())
     }
 
-    pub(super) fn check_not_stored(&self, grant: usize) -> Checked {
-        let is_rerun = self.ledger.grants[grant].is_once() && self.ledger.stored.is_some();
-        require!(!is_rerun, RunsOnce, "the key was granted after its result was stored");
+    pub(super) fn check_not_stored(&mut self, run: &Run<'_>, grant: usize) -> Checked {
+        if !self.ledger.grants[grant].is_once() {
+            return Ok(());
+        }
+        require!(self.ledger.stored.is_none(), RunsOnce, "the key was granted after its result was stored");
+        // A record with a result has to look done, since that is all that version 0.2.0 goes by.
+        if self.read_field("result").is_some() {
+            require!(run.arguments[6] == "recover", RunsOnce, "a provisional result was run again");
+            let is_done = self.read_field("state").as_deref() == Some("done");
+            require!(is_done, RunsOnce, "a recovery has opened the record to older clients");
+        }
         Ok(())
+    }
+
+    fn read_field(&mut self, field: &str) -> Option<String> {
+        self.read_text(&["HGET", &self.plan.key(ONCE), field])
     }
 
     pub(super) fn check_store(&mut self, run: &Run<'_>) -> Checked {
@@ -67,7 +98,7 @@ impl World<'_> {
     /// A job's result is its own number.
     pub(super) fn is_result_for(&self, job: usize, json: &str) -> bool {
         json.parse().ok().and_then(|runner: usize| self.jobs.get(runner)).is_some_and(|runner| {
-            runner.ending == Some(Ending::Returned(json.into()))
+            matches!(&runner.ending, Some(Ending::Returned(result) | Ending::Provisional { result, .. }) if result == json)
                 && runner.fingerprint() == self.jobs[job].fingerprint()
         })
     }
@@ -83,7 +114,8 @@ impl World<'_> {
 
     /// Under faults, the word that a run raised or never began may not get through.
     pub(super) fn may_be_unknown(&self, job: usize) -> bool {
-        let fails = matches!(self.jobs[job].order.want, Want::Once { on_crash: OnCrash::Fail, .. });
+        let fails =
+            matches!(self.jobs[job].order.want, Want::Once { on_crash: OnCrash::Fail, recovers: false, .. });
         fails && (!self.plan.is_gentle() || self.jobs.iter().any(Job::may_have_had_effect))
     }
 
@@ -93,7 +125,8 @@ impl World<'_> {
             job.state == State::Acquiring && !job.has_been_answered && job.started + 20_000 < self.now
         };
         let is_ignored = self.jobs.iter().any(is_waiting)
-            && self.read_text(&["HGET", &self.plan.key(ONCE), "state"]).as_deref() == Some("done");
+            && self.read_field("state").as_deref() == Some("done")
+            && self.read_field("provisional").as_deref() != Some("1");
         self.ledger.ignored_result = if is_ignored { self.ledger.ignored_result + 1 } else { 0 };
         require!(self.ledger.ignored_result < PATIENCE, Progress, "a waiter sleeps through the result");
         Ok(())
