@@ -1,9 +1,10 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 use humantime::parse_duration;
 
 /// Locks in Redis that are renewed while their holder lives.
@@ -91,8 +92,11 @@ pub enum Action {
 
 #[derive(Args)]
 pub struct Record {
-    /// The once key
+    /// The once key or, with --scope, the request's Idempotency-Key
     pub key: String,
+    /// Whose HTTP request it is, as the adapter's scope gave it
+    #[arg(long)]
+    pub scope: Option<String>,
     /// Act only if the last run is still the one with this token, without asking
     #[arg(long)]
     pub token: Option<u64>,
@@ -102,10 +106,23 @@ pub struct Record {
 }
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("outcome").required(true).args(["result", "status"]))]
 pub struct Resolution {
     /// The result that later callers get
-    #[arg(long, value_name = "JSON", allow_negative_numbers = true, required = true)]
+    #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
     pub result: Option<String>,
+    /// For an HTTP request, the status of the response that retries get
+    #[arg(long)]
+    pub status: Option<u16>,
+    /// A header of that response, such as 'Content-Type: application/json'. It may be repeated
+    #[arg(long, short = 'H', conflicts_with = "result")]
+    pub header: Vec<String>,
+    /// Its body [default: empty]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "result")]
+    pub body: Option<String>,
+    /// A file that has its body
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["result", "body"])]
+    pub body_file: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -1,9 +1,13 @@
 //! `resolve` and `forget`.
 
+use std::fs::File;
+use std::io::Read;
 use std::slice;
 
 use serde_json::{Value, json};
-use watchlock::{Client, OnceState, OnceStatus, SettleOptions};
+use watchlock::{Client, Error, OnceState, OnceStatus, SettleOptions};
+use watchlock_core::MAX_RESULT_BYTES;
+use watchlock_core::idempotency::{self, Response};
 
 use crate::arguments::{Record, Resolution};
 use crate::exit::{self, Stop};
@@ -21,7 +25,7 @@ pub async fn settle(
     let result = resolution.map(|resolution| result_of(&record, resolution)).transpose()?;
     let (field, past) = if result.is_some() { ("resolved", "resolved") } else { ("forgotten", "forgot") };
     let (mut is_settled, mut left) = (false, None);
-    for key in keys_of(&record) {
+    for key in keys_of(&record)? {
         let Some(shown) = client.once_status(&key).await? else { continue };
         let mut options = SettleOptions { token: record.token, force: record.force };
         if options == SettleOptions::default() {
@@ -50,19 +54,53 @@ pub async fn settle(
     Ok(if is_settled { 0 } else { exit::FAILURE })
 }
 
-fn keys_of(record: &Record) -> Vec<String> {
-    vec![record.key.clone()]
+/// A request has a further key for each redirect that its client has followed.
+fn keys_of(record: &Record) -> Result<Vec<String>, Error> {
+    match &record.scope {
+        Some(scope) => idempotency::keys_of(scope, &record.key),
+        None => Ok(vec![record.key.clone()]),
+    }
 }
 
-/// The JSON to store. It is the text as given, so that no number is rounded.
-fn result_of(_: &Record, resolution: Resolution) -> Result<String, Stop> {
-    let text = resolution.result.unwrap_or_default();
-    match serde_json::from_str::<Value>(&text) {
+/// The JSON to store. A `--result` stays as it was given, so that no number is rounded.
+fn result_of(record: &Record, resolution: Resolution) -> Result<String, Stop> {
+    let is_request = record.scope.is_some() || is_request_key(&record.key);
+    if is_request == resolution.result.is_some() {
+        let advice = "give --status for an HTTP request, by its --scope or its whole key, and --result for any other key";
+        return Err(Stop::new(exit::USAGE, advice));
+    }
+    let Some(text) = &resolution.result else { return Ok(response_of(resolution)?.to_record()?) };
+    match serde_json::from_str::<Value>(text) {
         Ok(_) => Ok(text.trim().into()),
         Err(why) => {
             Err(Stop::new(exit::USAGE, format!("--result must be JSON, with any text in quotes: {why}")))
         }
     }
+}
+
+/// Whether it has an adapter's form, `http:` and the scope's SHA-256.
+fn is_request_key(key: &str) -> bool {
+    let hash = key.strip_prefix("http:").and_then(|rest| rest.get(..64));
+    hash.is_some_and(|hash| hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+fn response_of(resolution: Resolution) -> Result<Response, Stop> {
+    let headers = resolution.header.iter().map(|line| match line.split_once(':') {
+        Some((name, value)) => Ok((name.trim().into(), idempotency::latin_1(value.trim().as_bytes()))),
+        None => Err(Stop::new(exit::USAGE, format!("--header ({line:?}) must be like 'Name: value'"))),
+    });
+    let mut body = resolution.body.unwrap_or_default().into_bytes();
+    if let Some(path) = &resolution.body_file {
+        // This much is already too large to store, so the rest need not be read.
+        let read =
+            File::open(path).and_then(|file| file.take(MAX_RESULT_BYTES as u64).read_to_end(&mut body));
+        read.map_err(|why| Stop::new(exit::USAGE, format!("--body-file ({path:?}) cannot be read: {why}")))?;
+    }
+    Ok(Response {
+        status: resolution.status.unwrap_or_default(),
+        headers: headers.collect::<Result<_, _>>()?,
+        body,
+    })
 }
 
 fn is_unknown(status: &OnceStatus) -> bool {

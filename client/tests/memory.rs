@@ -6,7 +6,7 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use watchlock::{Client, Error, LossReason, blocking};
+use watchlock::{Client, Error, LossReason, Recovered, blocking};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -179,5 +179,33 @@ fn dropping_a_blocking_hold_leaves_its_owners_lock_held() -> Result<(), Error> {
     assert_eq!(cart.resume()?.map(|hold| hold.token()), Some(token));
     cart.run(drop)?;
     assert!(cart.resume()?.is_none());
+    Ok(())
+}
+
+#[test]
+fn the_blocking_api_recovers_and_settles_an_unknown_outcome() -> Result<(), Error> {
+    let client = blocking::Client::new("memory://recover")?;
+    for key in ["found", "not done", "resolved", "forgotten"] {
+        assert!(client.once(key).run(|_| Err::<u32, _>(Error::closed())).is_err());
+    }
+    assert!(client.resolve("resolved", &7)? && client.forget("forgotten")?);
+    let look_up = |hold: blocking::Hold| {
+        Ok(if hold.name() == "not done" { Recovered::NotDone } else { Recovered::Done(9) })
+    };
+    for (key, expected) in [("found", 9), ("not done", 2), ("resolved", 7), ("forgotten", 1)] {
+        assert_eq!(client.once(key).recover(look_up).run(|hold| Ok::<_, Error>(hold.attempt()))?, expected);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_callback_that_panics_ends_its_hold() -> Result<(), Error> {
+    let client = Client::new("memory://panic")?;
+    let fail = async |_| Err::<u32, _>(Error::closed());
+    let retrying = client.once("a").retry_on(|_: &Error| panic!("in retry_on"));
+    let recovering = client.once("a").recover(async |_| panic!("in recover"));
+    assert!(tokio::spawn(async move { retrying.run(fail).await }).await.is_err());
+    assert!(tokio::spawn(async move { recovering.run(fail).await }).await.is_err());
+    assert_eq!(client.once("a").run(fail).await.unwrap_err().code(), "OUTCOME_UNKNOWN");
     Ok(())
 }
