@@ -76,6 +76,7 @@ export const COMMON_OPTIONS = {
   checkInterval: durationOrNever,
   restorePause: duration,
   allowEviction: flag,
+  broadcastReleases: flag,
   replicas: count,
   replicaTimeout: duration,
   reentrant: flag,

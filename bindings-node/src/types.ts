@@ -21,6 +21,8 @@ export interface CommonOptions {
   restorePause?: number | undefined;
   /** Whether `once` may begin new keys on a server that is evicting such records. Default: it refuses. */
   allowEviction?: boolean | undefined;
+  /** On a Cluster, tells every node of each release, and not only while somebody listens on the lock's own. Default false. */
+  broadcastReleases?: boolean | undefined;
   /** How many replicas must acknowledge a grant or a renewal. Default: one, where the primary has any. */
   replicas?: number | undefined;
   /** How long replicas have to acknowledge. Default: half of `commandTimeout`. */

@@ -270,6 +270,12 @@ impl ClientBuilder {
         self
     }
 
+    /// On a Cluster, tells every node of each release, and not only while somebody listens on the lock's own. Default false.
+    pub fn broadcast_releases(mut self, enabled: bool) -> Self {
+        self.options.broadcast_releases = Some(enabled);
+        self
+    }
+
     /// How many replicas must acknowledge a grant or a renewal; 0 for none. Default: one, where there are any.
     pub fn replicas(mut self, count: u32) -> Self {
         self.options.replicas = Some(count);

@@ -1,6 +1,6 @@
 -- The arguments, the server's clock, tokens and marks, for every script but the plain lock's renewal.
 -- Takes: KEYS = the key, ..., queue, deadlines, token record; a renewal declares and uses none of the last three.
---        ARGV = owner id, the holder, "<on Cluster: 0 or 1> <place> <want> <prefix>", ...
+--        ARGV = owner id, the holder, "<flags> <place> <want> <prefix>", ...
 -- Gives: those by name, `now` in ms, `now_us`, and the functions below.
 --
 -- Redis never rolls a script back, and it aborts one that touches a missing key while the slot migrates. So in every
@@ -8,12 +8,13 @@
 local key = KEYS[1]
 local queue_key, deadlines_key, token_key = KEYS[#KEYS - 2], KEYS[#KEYS - 1], KEYS[#KEYS]
 -- Each argument costs Redis time, so those that an uncontended lock has no use for share one.
+-- `flags` is 0, or on a Cluster 4, or 1 if every release is to be broadcast there. `once/record` has more.
 -- `place` is how many ms the caller's place in the queue is to last, or 0 if it will not wait.
 -- `want` is what it asks for: 'lock', 'read', 'write', "<count>/<permits>", or the fingerprint of a `once`.
 -- `holder` is "<pid> <host>", perhaps with a label on a second line.
 local owner, holder = ARGV[1], ARGV[2]
-local on_cluster, place, want, prefix = ARGV[3]:match('^(%d) (%d+) (%S+) (.*)$')
-on_cluster, place = on_cluster == '1', tonumber(place)
+local flags, place, want, prefix = ARGV[3]:match('^(%d) (%d+) (%S+) (.*)$')
+place = tonumber(place)
 
 local clock = redis.call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]

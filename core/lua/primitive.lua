@@ -18,9 +18,9 @@ local primitive = {}
 local redisson_name = key:find('{', 1, true) and key or '{' .. key .. '}'
 
 -- An ACL may refuse publishing; waiters then learn of a release by asking again. Gives how many clients listened.
-local function publish_to_redisson(channel, message)
-  local plain = tonumber(redis.pcall('PUBLISH', channel .. redisson_name, message))
-  local sharded = on_cluster and tonumber(redis.pcall('SPUBLISH', channel .. redisson_name, message))
-  return math.max(plain or 0, sharded or 0)
+local function publish_to_redisson(stem, message)
+  local channel, on_cluster, spares_nodes = stem .. redisson_name, flags ~= '0', flags == '4'
+  --include short/publish
+  return math.max(tonumber(plain) or 0, sharded or 0)
 end
 

@@ -48,6 +48,7 @@ pub(crate) fn run(keyspace: &mut Keyspace, command: &[&str]) -> Reply {
             keyspace.published.push(Message { channel: channel.into(), payload: payload.into() });
             Ok(count(keyspace.listeners.get(channel).copied().unwrap_or(0)))
         }
+        ["PUBSUB", ..] => Err("ERR the model does not know who listens".into()),
         // The model is not a Cluster, so nobody listens this way.
         ["SPUBLISH", _, _] => Ok(count(0)),
         _ => Err(unknown(command.first().unwrap_or(&""))),
@@ -57,7 +58,7 @@ pub(crate) fn run(keyspace: &mut Keyspace, command: &[&str]) -> Reply {
 /// The keys among a command's words.
 pub(crate) fn keys_of<'a>(command: &'a [&'a str]) -> &'a [&'a str] {
     match command {
-        [] | [_] | ["PUBLISH" | "SPUBLISH" | "SCAN", ..] => &[],
+        [] | [_] | ["PUBLISH" | "SPUBLISH" | "PUBSUB" | "SCAN", ..] => &[],
         ["DEL" | "EXISTS", keys @ ..] => keys,
         _ => &command[1..2],
     }

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from harness import Proxy, RedisServer, eventually, reply, throughout
+from harness import Proxy, RedisServer, eventually, raises, reply, throughout
 
-from .support import calls, queue_up, unique, version
+from .support import PRIMITIVES, calls, queue_up, unique, version
 
 # Connections that are no longer needed are closed after this long.
 KEEP_ALIVE = 0.5
@@ -89,3 +89,40 @@ def test_only_a_majority_is_asked_to_witness_and_only_for_a_write(connect, clust
     eventually(lambda: asked_for_a_lock() == 2, 30, what="two of three witnesses")
     before = asked()
     throughout(1.1, lambda: asked() == before)
+
+
+def test_a_release_is_broadcast_only_for_a_listener_or_by_the_option(connect, cluster, name):
+    own = cluster.primary_of(name)
+    if version(own) < (7,):
+        pytest.skip("sharded channels came with Redis 7")
+    elsewhere = next(each for each in cluster.primaries() if each is not own)
+
+    def broadcasts():
+        return sum(calls(server, "publish") for server in cluster.servers)
+
+    def release_and_hear(client, server, channel, kind="lock"):
+        with server.admin.pubsub() as listener:
+            listener.subscribe(channel)
+            assert listener.get_message(timeout=10)["type"] == "subscribe"
+            if kind == "once":
+                client.forget(f"{{{name}}}")
+                client.once(f"{{{name}}}", 1)
+            else:
+                client.lock(name).acquire().release()
+            assert listener.get_message(timeout=10)["data"] == "0"
+
+    clients = connect(cluster)
+    for client in clients:
+        for make in PRIMITIVES.values():
+            make(client, unique()).acquire().release()
+        client.once(unique(), 1)
+        with raises("BODY"):
+            client.start_once(unique()).entered().leave(fail=True)
+    assert broadcasts() == 0
+
+    redissons = f"redisson_lock__channel:{{{name}}}"
+    for client in clients:
+        release_and_hear(client, own, redissons)
+        release_and_hear(client, own, f"watchlock:once:{{{name}}}", "once")
+    for client in connect(cluster, broadcast_releases=True):
+        release_and_hear(client, elsewhere, redissons)

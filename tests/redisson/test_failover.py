@@ -31,7 +31,7 @@ def reshard(cluster, name):
 @pytest.mark.parametrize("topology", ["cluster", "sentinel"])
 def test_a_minute_of_contention_through_a_failover(connect, started, journal, name, topology):
     servers = started(Cluster(node_timeout=3) if topology == "cluster" else Sentinel(down_after=3))
-    clients = connect(servers)
+    clients = connect(servers, broadcast_releases=True)
     # Redisson 4.8.0 can lose a sharded subscription for good when its slot migrates.
     java = started(Java()).client_of(servers, watchdog_timeout=JAVA_TIMEOUT, unsharded=True)
     kept = [

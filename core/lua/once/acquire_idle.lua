@@ -1,7 +1,7 @@
 -- The short path of `once/acquire`: a key that has no record and no tombstone, on a server that evicts nothing.
 -- Takes: `short`, and the keys and arguments of `once/acquire`, which follows it.
 -- Replies: 'granted <token> 1', or goes on to it.
-if ARGV[4] ~= '0' and ARGV[3]:byte() == 48 and call('EXISTS', KEYS[1], KEYS[3]) == 0 then
+if ARGV[4] ~= '0' and ARGV[3]:byte() % 4 == 0 and call('EXISTS', KEYS[1], KEYS[3]) == 0 then
   local token_key = KEYS[4]
   --include short/token
   --include short/claim

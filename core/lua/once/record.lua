@@ -3,7 +3,7 @@
 -- Gives: the functions below.
 
 -- The router says whether the server's policy evicts only keys that have a TTL, and whether it is evicting.
-local eviction = tonumber(ARGV[3]:sub(1, 1))
+local eviction = flags % 4
 local spares_lasting_keys, is_evicting = eviction % 2 == 1, eviction >= 2
 
 -- Whether the server has field TTLs, and the user may set them.
@@ -69,7 +69,8 @@ end
 
 -- Makes every waiter ask again.
 local function wake_all()
-  redis.pcall('PUBLISH', key, '0')
+  local channel, message, on_cluster, spares_nodes = key, '0', tonumber(flags) >= 4, true
+  --include short/publish
 end
 
 -- `ending` is done or provisional (with the JSON in `result`), unstorable, failed, interrupted, unused, or undone if no

@@ -1,5 +1,5 @@
--- Tells Redisson's waiters. `details` begins with 1 on a Cluster, where they may listen on a sharded channel.
--- Takes: `stem`, `key`, `message` and `details`.
+-- Tells Redisson's waiters.
+-- Takes: `stem`, `key`, `message` and `details`, which begins with the digit that `common` reads.
 local channel = key:find('{', 1, true) and stem .. key or stem .. '{' .. key .. '}'
-try('PUBLISH', channel, message)
-if details:byte() == 49 then try('SPUBLISH', channel, message) end
+local on_cluster, spares_nodes = details:byte() ~= 48, details:byte() == 52
+--include short/publish

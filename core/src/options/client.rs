@@ -29,6 +29,9 @@ options! {
         restore_pause: Option<Duration> = duration,
         /// Whether `once` may begin new keys on a server that is evicting such records. Default: it refuses.
         allow_eviction: Option<bool> = flag,
+        /// On a Cluster, tells every node of each release, and not only while somebody listens on the lock's own.
+        /// Default false.
+        broadcast_releases: Option<bool> = flag,
         /// How many replicas must acknowledge a grant or a renewal. Default: one, where the primary has any.
         replicas: Option<u32> = count,
         /// How long replicas have to acknowledge. Default: half the command timeout.
@@ -65,6 +68,8 @@ pub struct ClientConfig {
     pub restore_pause: Duration,
     /// See [`ClientOptions::allow_eviction`].
     pub allows_eviction: bool,
+    /// See [`ClientOptions::broadcast_releases`].
+    pub broadcast_releases: bool,
     /// `None` follows the primary.
     pub replicas: Option<u32>,
     /// See [`ClientOptions::replica_timeout`].
@@ -131,6 +136,7 @@ impl ClientOptions {
             command_timeout,
             keep_alive: optional("keep_alive", self.keep_alive, 15)?,
             check_interval: optional("check_interval", self.check_interval, 1)?,
+            broadcast_releases: self.broadcast_releases.unwrap_or(false),
             replicas: self.replicas,
             reentrant: self.reentrant,
             spelling,

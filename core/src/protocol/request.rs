@@ -148,12 +148,13 @@ impl Request {
         std::ptr::eq(self.script, super::scripts::CHECK)
     }
 
-    /// Sets the digit that `once/record.lua` reads.
+    /// Sets the two low bits of the digit that `once/record.lua` reads.
     pub(crate) fn tell_of_eviction(&mut self, spares_lasting_keys: bool, is_evicting: bool) {
         if self.is_for_record {
             let start = self.ends[self.key_count + 1] as usize + 1;
-            let digit = usize::from(spares_lasting_keys) + 2 * usize::from(is_evicting);
-            self.words.replace_range(start..=start, &"0123"[digit..=digit]);
+            let on_cluster = usize::from(self.words.as_bytes()[start] & 4);
+            let digit = usize::from(spares_lasting_keys) + 2 * usize::from(is_evicting) + on_cluster;
+            self.words.replace_range(start..=start, &"01234567"[digit..=digit]);
         }
     }
 

@@ -33,6 +33,8 @@ class ClientOptions(TypedDict, total=False):
     Default 2 s, or the watchdog timeout if less, which is also the most."""
     allow_eviction: bool | None
     """Whether `once` may begin new keys on a server that is evicting. Default: it refuses."""
+    broadcast_releases: bool | None
+    """On a Cluster, tell every node of each release, even if nobody listens. Default false."""
     replicas: int | None
     """How many must acknowledge a grant. Default: one, where the primary has any. 0 is none."""
     replica_timeout: Duration | None

@@ -45,6 +45,7 @@ impl Renewal<'_> {
 pub(crate) struct RequestBuilder {
     /// Until it is known not to be one, the server is taken for a Cluster.
     pub is_cluster: bool,
+    broadcasts_releases: bool,
     uuid: String,
     /// "<pid> <host>", as stored with a hold.
     holder: String,
@@ -57,6 +58,7 @@ impl RequestBuilder {
     pub fn new(config: &ClientConfig, uuid: String, pid: u32, host: &str) -> Self {
         Self {
             is_cluster: true,
+            broadcasts_releases: config.broadcast_releases,
             uuid,
             holder: format!("{pid} {}", host.replace(char::is_control, "?")),
             prefix: config.prefix.clone(),
@@ -341,9 +343,13 @@ impl RequestBuilder {
 
     /// The arguments that `common.lua` reads after the owner id.
     fn push_details(&self, request: &mut Request, label_line: &str, want: &str, place: Duration) {
-        let (sharded, mut digits) =
-            (if self.is_cluster && !request.is_for_record { "1 " } else { "0 " }, itoa::Buffer::new());
-        let details = [sharded, digits.format(millis(place)), " ", want, " ", &self.prefix];
+        let flags = match (self.is_cluster, self.broadcasts_releases) {
+            (true, false) => "4 ",
+            (true, true) if !request.is_for_record => "1 ",
+            _ => "0 ",
+        };
+        let mut digits = itoa::Buffer::new();
+        let details = [flags, digits.format(millis(place)), " ", want, " ", &self.prefix];
         request.push_joined(&[&self.holder, label_line]).push_joined(&details);
     }
 

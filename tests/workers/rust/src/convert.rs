@@ -78,6 +78,7 @@ pub fn client(request: &Value) -> Result<Client, Error> {
         "unavailable_after" => builder.unavailable_after(seconds(value)),
         "prefix" => builder.prefix(text(value)),
         "command_timeout" => builder.command_timeout(duration(value)),
+        "broadcast_releases" => builder.broadcast_releases(value == true),
         "check_interval" => builder.check_interval(seconds(value)),
         "keep_alive" => builder.keep_alive(seconds(value)),
         "restore_pause" => builder.restore_pause(duration(value)),
