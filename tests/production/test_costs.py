@@ -1,5 +1,6 @@
 """How many connections a client keeps, and what it sends besides its scripts."""
 
+import contextlib
 import time
 
 import pytest
@@ -100,15 +101,12 @@ def test_a_release_is_broadcast_only_for_a_listener_or_by_the_option(connect, cl
     def broadcasts():
         return sum(calls(server, "publish") for server in cluster.servers)
 
-    def release_and_hear(client, server, channel, kind="lock"):
+    @contextlib.contextmanager
+    def heard(server, channel):
         with server.admin.pubsub() as listener:
             listener.subscribe(channel)
             assert listener.get_message(timeout=10)["type"] == "subscribe"
-            if kind == "once":
-                client.forget(f"{{{name}}}")
-                client.once(f"{{{name}}}", 1)
-            else:
-                client.lock(name).acquire().release()
+            yield
             assert listener.get_message(timeout=10)["data"] == "0"
 
     clients = connect(cluster)
@@ -122,7 +120,11 @@ def test_a_release_is_broadcast_only_for_a_listener_or_by_the_option(connect, cl
 
     redissons = f"redisson_lock__channel:{{{name}}}"
     for client in clients:
-        release_and_hear(client, own, redissons)
-        release_and_hear(client, own, f"watchlock:once:{{{name}}}", "once")
+        with heard(own, redissons):
+            client.lock(name).acquire().release()
+        key = f"{{{name}}}{unique()}"
+        with heard(own, f"watchlock:once:{key}"):
+            client.once(key, 1)
     for client in connect(cluster, broadcast_releases=True):
-        release_and_hear(client, elsewhere, redissons)
+        with heard(elsewhere, redissons):
+            client.lock(name).acquire().release()
