@@ -183,7 +183,7 @@ async fn examine_server(primary: &Primary) -> RedisResult<Vec<Finding>> {
             Finding::ok("eviction", policy).flag_if(policy != "noeviction", Level::Warn, advice)
         }),
         check("persistence", "aof_enabled", &|enabled| {
-            let advice = "a restart forgets held locks and once results; set appendonly yes and appendfsync always, or check tokens";
+            let advice = "a restart forgets once results that are over 10 minutes old or whose process has gone; set appendonly yes";
             let seen = if enabled == "1" { "append-only file" } else { "no append-only file" };
             Finding::ok("persistence", seen).flag_if(enabled != "1", Level::Warn, advice)
         }),
