@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use watchlock_runtime::core::{
-    Command, Context, DEFAULT_GRACE, Ending, Error, ForceOptions, Id, LockSpec, Seen, SettleOptions,
+    Aim, Command, Context, DEFAULT_GRACE, Ending, Error, ForceOptions, Id, LockSpec, Seen, SettleOptions,
 };
 use watchlock_runtime::{Mailbox, Port};
 
@@ -95,6 +95,15 @@ impl PyCommand {
 
 #[pymethods]
 impl PyCommand {
+    /// For a call that ends a hold, the outcome of its span if nothing goes wrong.
+    #[getter]
+    fn aim(&self) -> &'static str {
+        match &self.0 {
+            Call::Release(_, ending) => Aim::of(ending).as_str(),
+            _ => Aim::Detached.as_str(),
+        }
+    }
+
     #[staticmethod]
     fn acquire(
         state: Py<HoldState>,

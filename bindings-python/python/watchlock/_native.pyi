@@ -79,6 +79,8 @@ class Guarded:
 
 @final
 class Command:
+    @property
+    def aim(self) -> str: ...
     @staticmethod
     def acquire(
         state: HoldState,

@@ -153,11 +153,11 @@ class BaseHold:
         is_refused = False
         try:
             ticket: str = yield from self._client._run(command)
-            self._end_span("detached")
+            self._end_span(command.aim)
             return ticket
         except BaseException as error:
             is_refused = isinstance(error, InvalidArgument)
-            self._end_span("detached", error)
+            self._end_span(command.aim, error)
             raise
         finally:
             call.cancel()

@@ -88,9 +88,9 @@ def _recover(hold: BaseHold, recover: Callable[[Any], object], form: Format) -> 
         except Unstorable as why:
             raise OutcomeUnknown(f"{unknown}: what recover gave cannot be stored: {why}") from None
     except WatchlockError:
-        yield from _end_quietly(hold, Command.unused(hold._state), "failed")
+        yield from _end_quietly(hold, Command.unused(hold._state))
         raise
-    yield from _end(hold, Command.returned(hold._state, text), "stored")
+    yield from _end(hold, Command.returned(hold._state, text))
     return text
 
 
@@ -103,16 +103,16 @@ def _run(
             result = yield from _awaited(result).__await__()
     except Exception as error:
         if isinstance(error, retryable):
-            yield from _end_quietly(hold, Command.retryable(hold._state), "retryable")
+            yield from _end_quietly(hold, Command.retryable(hold._state))
         else:
             command = Command.failed(hold._state, type(error).__name__)
-            yield from _end_quietly(hold, command, "failed")
+            yield from _end_quietly(hold, command)
         if isinstance(error, StopIteration) and not hold._is_async:
             return error
         raise
     if inspect.iscoroutine(result) and not hold._is_async and _has_not_begun(result):
         result.close()
-        yield from _end_quietly(hold, Command.retryable(hold._state), "retryable")
+        yield from _end_quietly(hold, Command.retryable(hold._state))
         raise InvalidArgument(f"fn ({fn!r}) gave a coroutine, which has not run; use watchlock.aio")
     if not hold._state.is_open:
         # The child of a fork cannot store anything, and must not seem to have.
@@ -123,23 +123,23 @@ def _run(
     except Unstorable as why:
         # This command fails.
         text, command = "null", Command.unstorable(hold._state, str(why))
-    yield from _end(hold, command, "stored")
+    yield from _end(hold, command)
     return OnceResult(parse(hold.name, text, form), replayed=False)
 
 
-def _end(hold: BaseHold, command: Command, outcome: str) -> Steps[None]:
+def _end(hold: BaseHold, command: Command) -> Steps[None]:
     try:
         yield from hold._client._run(command)
     except WatchlockError as error:
-        hold._end_span(outcome, error)
+        hold._end_span(command.aim, error)
         raise
-    hold._end_span(outcome)
+    hold._end_span(command.aim)
 
 
-def _end_quietly(hold: BaseHold, command: Command, outcome: str) -> Steps[None]:
+def _end_quietly(hold: BaseHold, command: Command) -> Steps[None]:
     """The operation's own error is the one to raise."""
     with contextlib.suppress(WatchlockError):
-        yield from _end(hold, command, outcome)
+        yield from _end(hold, command)
 
 
 def _has_not_begun(coroutine: Coroutine[Any, Any, Any]) -> bool:

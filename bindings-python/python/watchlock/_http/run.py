@@ -12,8 +12,6 @@ from .._runtime.workers import log
 from .._values.options import Store
 from .answer import Headers
 
-_SPAN_OUTCOMES = {"returned": "stored", "provisional": "failed", "retryable": "retryable"}
-
 
 class Run:
     """`start` and `add` give true when the run has to `end` before that part goes to the client.
@@ -130,12 +128,13 @@ class Run:
         try:
             kind, record, cause = self._recording.finish()
             if kind == "returned":
-                yield Command.returned(state, record)
+                command = Command.returned(state, record)
             elif kind == "provisional":
-                yield Command.provisional(state, record, cause)
+                command = Command.provisional(state, record, cause)
             else:
-                yield Command.retryable(state)
-            self.hold._end_span(_SPAN_OUTCOMES[kind])
+                command = Command.retryable(state)
+            yield command
+            self.hold._end_span(command.aim)
         except WatchlockError as error:
             self.hold._end_span("failed", error)
             log.warning("a response was sent, but perhaps not stored: %s", error)
