@@ -1,16 +1,20 @@
-TEST += test-conformance test-demo
+TEST += test-conformance-sample test-demo
+TEST_ALL += test-conformance
 LINT += lint-demo
 
 # These tests mostly sleep, so many more run at once than there are cores.
 JOBS ?= 10
 
-.PHONY: workers test-conformance demo test-demo lint-demo
+.PHONY: workers test-conformance test-conformance-sample demo test-demo lint-demo
 
 workers: build-rust build-python build-node
 
 # ARGS goes to pytest, as in ARGS="--bindings rust,node -k renewal".
 test-conformance: setup workers build-wasm
 	$(PYTEST) tests/conformance -n $(JOBS) --dist worksteal $(ARGS)
+
+test-conformance-sample: setup workers build-wasm
+	$(PYTEST) tests/conformance -n $(JOBS) --dist worksteal --sample 2
 
 demo: setup workers
 	@$(PYTHON) examples/demo/demo.py

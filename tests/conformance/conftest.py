@@ -1,9 +1,11 @@
 """Runs each test on every binding, and those marked `single_process` on memory:// as well."""
 
+import collections
 import contextlib
 import pkgutil
 import re
 import uuid
+import zlib
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,11 @@ def pytest_addoption(parser):
     group = parser.getgroup("conformance")
     group.addoption("--bindings", default=",".join(BINDINGS), help="default: %(default)s")
     group.addoption("--backends", default="redis,memory", help="default: %(default)s")
+    group.addoption(
+        "--sample",
+        type=int,
+        help="runs each test on only so many of the bindings and backends, which differ by test",
+    )
     group.addoption(
         "--topology",
         default=SINGLE_SERVER,
@@ -61,6 +68,27 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(f"{binding}: {reason}"))
         elif "proxy" in item.fixturenames and config.option.topology != SINGLE_SERVER:
             item.add_marker(pytest.mark.skip("the fault proxy stands before a single server"))
+    if config.option.sample:
+        kept = _sample(items, config.option.sample)
+        config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+        items[:] = [item for item in items if item in kept]
+
+
+def _sample(items, count):
+    """For each test and its other parameters, so many bindings, the first on a real server."""
+    settings = collections.defaultdict(list)
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        others = [repr(it) for name, it in params.items() if name not in ("binding", "backend")]
+        if not item.get_closest_marker("skip"):
+            settings[item.path, item.originalname, *others].append(item)
+    kept = set()
+    for alike in settings.values():
+        alike.sort(key=lambda item: zlib.crc32(item.name.encode()))
+        first = min(alike, key=lambda item: _setting(item)[1] == "memory")
+        rest = [item for item in alike if _setting(item)[0] != _setting(first)[0]]
+        kept.update([first, *rest[: count - 1]])
+    return kept
 
 
 @pytest.fixture(scope="session")

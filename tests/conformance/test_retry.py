@@ -100,13 +100,15 @@ def test_with_unavailable_after_off_a_call_sits_out_the_outage(connect, proxy, n
     assert call.result().held
 
 
-def test_a_restarted_server_tells_holders_and_goes_on_with_larger_tokens(connect, name):
+def test_a_restarted_server_gets_its_holds_back_and_goes_on_with_larger_tokens(connect, name):
     with RedisServer() as server:
         lock = connect(server, watchdog_timeout=TIMEOUT).lock(name)
         before = lock.acquire()
         server.kill()
         server.start()
-        before.wait_for_loss()
+        assert lock.try_acquire() is None
+        assert server.admin.hget(name, "watchlock:token") == str(before.token)
+        before.release()
         assert lock.acquire().token > before.token
 
 
