@@ -32,7 +32,10 @@ def postgres():
 
 @contextlib.contextmanager
 def mysql():
-    """Gives the URL of an empty database. $MYSQL_SERVER names another `mysqld`, or `mariadbd`."""
+    """Gives the URL of an empty database. $MYSQL_SERVER names another `mysqld`, or `mariadbd`.
+
+    mysqlclient, as `make test-sql` builds it, cannot log in to MariaDB.
+    """
     program = Path(os.environ.get("MYSQL_SERVER") or ROOT / ".tools/servers/mysql/bin/mysqld")
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="watchlock-") as folder:

@@ -84,19 +84,22 @@ def test_a_later_holder_waits_for_the_commit_and_never_sees_less(
             assert balance(second) == 70
 
 
-@pytest.mark.parametrize("is_new", [True, False])
+@pytest.mark.parametrize("last_there", ["nobody", "an earlier holder", "the same holder"])
 def test_a_transaction_that_has_read_before_never_sees_less(
-    transaction, clients, name, dialect, level, is_new
+    transaction, clients, name, dialect, level, last_there
 ):
     lock = clients[0].lock(name)
-    if not is_new:
-        with lock as hold:
-            fence(connection := transaction(), hold)
-            connection.commit()
+    hold = lock.acquire()
+    if last_there != "nobody":
+        fence(connection := transaction(), hold)
+        connection.commit()
+    if last_there == "an earlier holder":
+        hold.release()
+        hold = lock.acquire()
     first, second = transaction(), transaction()
-    with lock as hold:
-        fence(first, hold)
-        query(first, "UPDATE account SET balance = 70")
+    fence(first, hold)
+    query(first, "UPDATE account SET balance = 70")
+    hold.release()
     # At SERIALIZABLE, MySQL's reads take locks, so this one keeps clear of the first's rows.
     query(second, "SELECT 1 FROM watchlock_fence WHERE digest = 'z'")
     # With a rollback journal, SQLite commits only once the readers have gone.

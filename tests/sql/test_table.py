@@ -78,7 +78,7 @@ def test_the_statement_in_the_guide_prunes_only_old_rows(begin, urls, dialect, c
         fence(connection, hold)
     for age in (6, 8):
         row = f"'{name}:{age}', '{name}', {hold.token - age * day}"
-        query(connection, f"INSERT INTO watchlock_fence VALUES ({row})")
+        query(connection, f"INSERT INTO watchlock_fence (digest, name, token) VALUES ({row})")
     query(connection, prune)
     connection.commit()
     assert sorted(tokens_of(urls[dialect], name)) == [hold.token - 6 * day, hold.token]

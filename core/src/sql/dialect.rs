@@ -94,6 +94,7 @@ const POSTGRES: &[Step] = &[
 
 // At REPEATABLE READ, InnoDB lets a transaction write a row that is newer than its snapshot, and go on reading the old
 // state of the rest. So the row is locked first and left as it is, to compare it with what the snapshot has.
+// `version` makes each transaction change the row, even the second of one holder.
 const MYSQL: &[Step] = &[
     Step {
         sql: "INSERT INTO watchlock_fence (digest, name, token) VALUES (?, ?, ?) \
@@ -104,15 +105,16 @@ const MYSQL: &[Step] = &[
     // FOR UPDATE reads the latest row, and does not reach into the subquery, which reads the snapshot.
     Step {
         sql: "SELECT CASE WHEN token > ? THEN 'lost' \
-              WHEN token = (SELECT seen.token FROM watchlock_fence AS seen WHERE seen.digest = ?) THEN 'held' \
-              ELSE 'old snapshot' END AS verdict FROM watchlock_fence WHERE digest = ? FOR UPDATE",
+              WHEN (token, version) = \
+              (SELECT seen.token, seen.version FROM watchlock_fence AS seen WHERE seen.digest = ?) \
+              THEN 'held' ELSE 'old snapshot' END AS verdict FROM watchlock_fence WHERE digest = ? FOR UPDATE",
         parameters: &[Token, Digest, Digest],
         is_query: true,
     },
     // Outside a transaction, which not every driver can tell, a later holder may have come since the verdict.
     Step {
-        sql: "UPDATE watchlock_fence SET token = ? WHERE digest = ? AND token < ?",
-        parameters: &[Token, Digest, Token],
+        sql: "UPDATE watchlock_fence SET token = GREATEST(token, ?), version = version + 1 WHERE digest = ?",
+        parameters: &[Token, Digest],
         is_query: false,
     },
 ];
