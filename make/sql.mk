@@ -1,11 +1,11 @@
-TEST_ALL += test-sql
+TEST_ALL += test-sql test-payments
 
 MYSQL := $(CURDIR)/.tools/servers/mysql
 SQL_NODE := tests/sql/node
 # Nothing else compiles sqlx.
-WITH_SQLX := --package watchlock-sql-tests --features watchlock-sql-tests/sqlx
+WITH_SQLX := --package watchlock-sql-tests --package watchlock-examples --features watchlock-sql-tests/sqlx,payments
 
-.PHONY: postgres databases test-sql
+.PHONY: postgres databases build-sqlx lint-sqlx test-sql test-payments
 
 postgres:
 	tests/torture/install-postgres.sh
@@ -25,8 +25,18 @@ $(SQL_NODE)/node_modules/.installed: $(SQL_NODE)/package-lock.json
 	cd $(SQL_NODE) && $(NPM_CI)
 	@touch $@
 
-# Fencing, with every driver and on real servers. ARGS goes to pytest.
-test-sql: setup databases build-rust build-python build-node build-wasm $(VENV)/.sql-drivers $(SQL_NODE)/node_modules/.installed
+build-sqlx:
+	cargo build --locked $(WITH_SQLX) $(CARGO_ARGS)
+
+lint-sqlx:
 	cargo clippy --locked $(WITH_SQLX) --package watchlock -- -D warnings
-	cargo build --locked $(WITH_SQLX)
+
+# Fencing, with every driver and on real servers. ARGS goes to pytest.
+test-sql: setup databases build-rust build-python build-node build-sqlx lint-sqlx $(VENV)/.sql-drivers \
+		$(SQL_NODE)/node_modules/.installed
 	$(PYTEST) tests/sql $(ARGS)
+
+# The payment examples: one fault at a time, and then 1,000 payments with all of them at once.
+test-payments: setup postgres python-hosts build-python build-node build-sqlx
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check -r tests/payments/requirements.txt
+	$(PYTEST) tests/payments --capture=no $(ARGS)

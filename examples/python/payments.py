@@ -1,81 +1,70 @@
-"""Payments with an idempotency key, a lock on the account and a fenced write.
+"""Charges a card at a provider, and books the amount to an account: once, whatever fails."""
 
-The key keeps a retry from paying twice. The lock keeps two payments from spending one balance.
-The fence keeps a payment that has lost its lock from writing.
-
-    WATCHLOCK_URL=redis://127.0.0.1:6379 uvicorn payments:app
-"""
-
-import asyncio
 import contextlib
 import os
-import sqlite3
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Depends, FastAPI, Header, HTTPException
+import asyncpg
+import httpx
+from fastapi import APIRouter, Body, Depends, FastAPI, Header, Request
+from fastapi.responses import JSONResponse
 
-import watchlock
 import watchlock.aio
 from watchlock.fastapi import idempotent
+from watchlock.sql import fence
 
-TOKENS = {"Bearer first": "ada", "Bearer refreshed": "ada"}
-
-client = watchlock.aio.Client(os.environ.get("WATCHLOCK_URL", "redis://127.0.0.1:6379"))
-database = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-database.execute("CREATE TABLE account AS SELECT 'ada' AS id, 100 AS balance, 0 AS fence")
-
-
-async def user_id(authorization: Annotated[str, Header()] = "") -> str:
-    if authorization not in TOKENS:
-        raise HTTPException(401)
-    return TOKENS[authorization]
+client = watchlock.aio.Client(os.environ["WATCHLOCK_URL"], watchdog_timeout=3)
+provider = httpx.AsyncClient(base_url=os.environ["PROVIDER_URL"], timeout=3)
+pool: asyncpg.Pool
 
 
-def try_again(status: int) -> HTTPException:
-    """Only for when nothing was written: `Idempotency-Store` frees the key for the retry."""
-    return HTTPException(status, headers={"Retry-After": "1", "Idempotency-Store": "false"})
+async def book(answer: httpx.Response) -> JSONResponse:
+    """Books a charge, unless that has been done. So it is safe to call again after any error."""
+    if answer.status_code == 402:
+        return JSONResponse({"error": "declined"}, 402)
+    charge = answer.raise_for_status().json()
+    lock = client.lock(f"account:{charge['account']}", wait=5)
+    async with lock as hold, pool.acquire() as db, db.transaction():
+        await fence(db, hold)
+        balance = await db.fetchval("SELECT balance FROM booking WHERE charge = $1", charge["id"])
+        if balance is None:
+            read = "SELECT balance FROM account WHERE id = $1"
+            balance = await db.fetchval(read, charge["account"]) + charge["amount"]
+            write = "UPDATE account SET balance = $1 WHERE id = $2"
+            await db.execute(write, balance, charge["account"])
+            await db.execute("INSERT INTO booking VALUES ($1, $2)", charge["id"], balance)
+    return JSONResponse({"charge": charge["id"], "balance": balance}, 201)
 
 
-payments = APIRouter(route_class=idempotent(client, scope=user_id, required=True))
+async def recover(hold: watchlock.aio.Hold, _: Request) -> object:
+    answer = await provider.get("/charges", params={"key": hold.name})
+    return watchlock.NOT_DONE if answer.status_code == 404 else await book(answer)
 
 
-@payments.post("/payments", status_code=201)
+async def user_id(user: Annotated[str, Header()]) -> str:
+    return user  # This stands for your authentication.
+
+
+payments = APIRouter(route_class=idempotent(client, scope=user_id, required=True, recover=recover))
+
+
+@payments.post("/payments")
 async def pay(
-    user: Annotated[str, Depends(user_id)], amount: Annotated[int, Body(embed=True, gt=0)]
-) -> dict[str, int]:
-    try:
-        hold = await client.lock(f"account:{user}", wait=2).acquire()
-    except watchlock.Busy:
-        raise try_again(409) from None
-    except (watchlock.Closed, watchlock.Unavailable):
-        raise try_again(503) from None
-    try:
-        return {"balance": await debit(user, amount, hold.token)}
-    finally:
-        # The database has had the last word, so a loss changes nothing now.
-        with contextlib.suppress(watchlock.LockLost):
-            await hold.release()
-
-
-async def debit(user: str, amount: int, token: int) -> int:
-    values = {"id": user, "token": token}
-    read = "UPDATE account SET fence = :token WHERE id = :id AND fence <= :token RETURNING balance"
-    if not (rows := database.execute(read, values).fetchall()):
-        raise try_again(503)
-    if (balance := int(rows[0][0]) - amount) < 0:
-        raise HTTPException(402)
-    await asyncio.sleep(1)  # A fraud check, say, during which the lock may be lost.
-    write = "UPDATE account SET balance = :balance WHERE id = :id AND fence = :token"
-    if not database.execute(write, {**values, "balance": balance}).rowcount:
-        raise try_again(503)
-    return balance
+    request: Request,
+    account: Annotated[str, Depends(user_id)],
+    amount: Annotated[int, Body(embed=True, gt=0)],
+) -> JSONResponse:
+    key = {"Idempotency-Key": request.scope["watchlock.hold"].name}
+    order = {"account": account, "amount": amount}
+    return await book(await provider.post("/charges", headers=key, json=order))
 
 
 @contextlib.asynccontextmanager
 async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-    """Closing waits for running payments, even those whose clients have left."""
-    async with client:
+    global pool
+    pool = asyncpg.create_pool(os.environ["DATABASE_URL"], min_size=1)
+    async with pool, provider, client:  # The client closes first, and waits for running payments.
         yield
 
 

@@ -1,115 +1,101 @@
-//! Payments with an idempotency key, a lock on the account and a fenced write.
-//!
-//! The key keeps a retry from paying twice. The lock keeps two payments from spending one balance. The fence keeps a
-//! payment that has lost its lock from writing.
-//!
-//!     WATCHLOCK_URL=redis://127.0.0.1:6379 PORT=3000 cargo run --bin payments
+//! Charges a card at a provider, and books the amount to an account: once, whatever fails.
 
-use std::sync::Mutex;
+use std::env::var;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
-use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
-use axum::middleware::map_request;
-use axum::response::{IntoResponse, Response};
-use axum::routing::post;
-use axum::{Extension, Json, Router};
-use tokio::signal;
-use watchlock::tower::Idempotency;
-use watchlock::{Client, Error};
+use axum::http::{HeaderMap, StatusCode};
+use axum::{BoxError, Json, Router, routing::post};
+use serde_json::{Value, json};
+use sqlx::{PgPool, query, query_scalar};
+use watchlock::{Client, Hold, Recovered, sql::fence, tower::Idempotency};
 
-#[derive(Clone)]
-struct User(String);
+type Answer = (StatusCode, Json<Value>);
 
 #[derive(serde::Deserialize)]
 struct Payment {
-    amount: u64,
+    amount: NonZeroU32,
 }
 
-/// Stands for a row in your database, where each method is the one statement above it.
-struct Account {
-    balance: u64,
-    fence: u64,
+#[derive(serde::Deserialize)]
+struct Charge {
+    id: String,
+    account: String,
+    amount: i64,
 }
 
-static ACCOUNT: Mutex<Account> = Mutex::new(Account { balance: 100, fence: 0 });
+struct Shop {
+    client: Client,
+    provider: reqwest::Client,
+    charges: String,
+    pool: PgPool,
+}
 
-impl Account {
-    // UPDATE account SET fence = $token WHERE id = $id AND fence <= $token RETURNING balance
-    fn read(&mut self, token: u64) -> Option<u64> {
-        self.fence = self.fence.max(token);
-        (self.fence == token).then_some(self.balance)
-    }
-
-    // UPDATE account SET balance = $balance WHERE id = $id AND fence = $token
-    fn write(&mut self, token: u64, balance: u64) -> bool {
-        if self.fence == token {
-            self.balance = balance;
+impl Shop {
+    /// Books a charge, unless that has been done. So it is safe to call again after any error.
+    async fn book(&self, answer: reqwest::Response) -> Result<Answer, BoxError> {
+        if answer.status() == StatusCode::PAYMENT_REQUIRED {
+            return Ok((answer.status(), Json(json!({ "error": "declined" }))));
         }
-        self.fence == token
+        let Charge { id, account, amount } = answer.error_for_status()?.json().await?;
+        let hold =
+            self.client.lock(format!("account:{account}")).wait(Duration::from_secs(5)).acquire().await?;
+        let mut db = self.pool.begin().await?;
+        fence(&mut db, &hold).await?;
+        let booked = query_scalar("SELECT balance FROM booking WHERE charge = $1").bind(&id);
+        let mut balance: Option<i64> = booked.fetch_optional(&mut *db).await?;
+        if balance.is_none() {
+            let read = query_scalar::<_, i64>("SELECT balance FROM account WHERE id = $1").bind(&account);
+            balance = Some(read.fetch_one(&mut *db).await? + amount);
+            let write = query("UPDATE account SET balance = $1 WHERE id = $2");
+            write.bind(balance).bind(&account).execute(&mut *db).await?;
+            query("INSERT INTO booking VALUES ($1, $2)").bind(&id).bind(balance).execute(&mut *db).await?;
+        }
+        db.commit().await?;
+        Ok((StatusCode::CREATED, Json(json!({ "charge": id, "balance": balance }))))
+    }
+
+    async fn recover(&self, hold: Hold) -> Result<Recovered<Answer>, BoxError> {
+        let answer = self.provider.get(&self.charges).query(&[("key", hold.name())]).send().await?;
+        if answer.status() == StatusCode::NOT_FOUND {
+            return Ok(Recovered::NotDone);
+        }
+        self.book(answer).await.map(Recovered::Done)
+    }
+
+    async fn pay(&self, headers: HeaderMap, payment: Payment) -> Result<Answer, BoxError> {
+        let hold = self.client.current_hold().ok_or("no hold")?;
+        let order = json!({ "account": user_id(&headers), "amount": payment.amount });
+        let request = self.provider.post(&self.charges).header("Idempotency-Key", hold.name());
+        self.book(request.json(&order).send().await?).await
     }
 }
 
-async fn authenticate(mut request: Request) -> Result<Request, StatusCode> {
-    let token = request.headers().get(header::AUTHORIZATION).ok_or(StatusCode::UNAUTHORIZED)?;
-    if token != "Bearer first" && token != "Bearer refreshed" {
-        return Err(StatusCode::UNAUTHORIZED);
-    }
-    request.extensions_mut().insert(User("ada".into()));
-    Ok(request)
-}
-
-/// Only for when nothing was written: `Idempotency-Store` frees the key for the retry.
-fn try_again(status: StatusCode) -> Response {
-    (status, [("retry-after", "1"), ("idempotency-store", "false")]).into_response()
-}
-
-async fn pay(State(client): State<Client>, user: Extension<User>, payment: Json<Payment>) -> Response {
-    let hold = match client.lock(format!("account:{}", user.0.0)).wait(Duration::from_secs(2)).acquire().await
-    {
-        Ok(hold) => hold,
-        Err(Error::Busy(_)) => return try_again(StatusCode::CONFLICT),
-        Err(_) => return try_again(StatusCode::SERVICE_UNAVAILABLE),
-    };
-    let response = debit(payment.amount, hold.token()).await;
-    // The database has had the last word, so a loss changes nothing now.
-    _ = hold.release().await;
-    response
-}
-
-async fn debit(amount: u64, token: u64) -> Response {
-    let Some(before) = ACCOUNT.lock().unwrap().read(token) else {
-        return try_again(StatusCode::SERVICE_UNAVAILABLE);
-    };
-    let Some(balance) = before.checked_sub(amount) else {
-        return StatusCode::PAYMENT_REQUIRED.into_response();
-    };
-    tokio::time::sleep(Duration::from_secs(1)).await; // A fraud check, say, during which the lock may be lost.
-    if !ACCOUNT.lock().unwrap().write(token, balance) {
-        return try_again(StatusCode::SERVICE_UNAVAILABLE);
-    }
-    (StatusCode::CREATED, Json(serde_json::json!({ "balance": balance }))).into_response()
+/// This stands for your authentication.
+fn user_id(headers: &HeaderMap) -> Option<String> {
+    Some(headers.get("User")?.to_str().ok()?.into())
 }
 
 #[tokio::main]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let client = Client::new(&std::env::var("WATCHLOCK_URL").unwrap_or("redis://127.0.0.1:6379".into()))?;
-    let idempotency = Idempotency::new(&client, |request| Some(request.extensions.get::<User>()?.0.clone()));
-    // The last layer is the first to see a request.
-    let app = Router::new()
-        .route("/payments", post(pay))
-        .layer(idempotency.required(true).layer()?)
-        .layer(map_request(authenticate))
-        .with_state(client.clone());
+async fn main() -> Result<(), BoxError> {
+    let shop: &Shop = Box::leak(Box::new(Shop {
+        client: Client::builder(&var("WATCHLOCK_URL")?).watchdog_timeout(Duration::from_secs(3)).build()?,
+        provider: reqwest::Client::builder().timeout(Duration::from_secs(3)).build()?,
+        charges: var("PROVIDER_URL")? + "/charges",
+        pool: PgPool::connect(&var("DATABASE_URL")?).await?,
+    }));
+    let once = Idempotency::new(&shop.client, |request| user_id(&request.headers)).required(true);
+    let once = once.recover(|hold, _| shop.recover(hold)).layer()?;
+    let pay = move |headers, Json(payment)| async move {
+        let answer = shop.pay(headers, payment).await;
+        answer.inspect_err(|error| eprintln!("{error}")).or(Err(StatusCode::INTERNAL_SERVER_ERROR))
+    };
+    let app = Router::new().route("/payments", post(once.handler(pay)));
 
-    #[cfg(unix)]
-    let mut terminated = signal::unix::signal(signal::unix::SignalKind::terminate())?;
-    #[cfg(windows)]
-    let mut terminated = signal::windows::ctrl_c()?;
-    let port = std::env::var("PORT").map_or(Ok(3000), |port| port.parse())?;
-    let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await?;
+    let listener = tokio::net::TcpListener::bind(("127.0.0.1", var("PORT")?.parse()?)).await?;
+    let mut terminated = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
     axum::serve(listener, app).with_graceful_shutdown(async move { _ = terminated.recv().await }).await?;
     // Closing waits for running payments, even those whose clients have left.
-    client.close().await;
+    shop.client.close().await;
     Ok(())
 }

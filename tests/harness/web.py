@@ -55,9 +55,10 @@ def fetch(*arguments, **options):
     return finish(begin(*arguments, **options))
 
 
-def wait_for_port(port):
-    def is_listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    eventually(is_listening, timeout=60, what="a listening server")
+
+def wait_for_port(port):
+    eventually(lambda: is_listening(port), timeout=60, what="a listening server")
