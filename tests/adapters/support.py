@@ -37,17 +37,11 @@ ADAPTERS = {
     **dict.fromkeys(["tower", "axum"], (ROOT / "target/debug/watchlock-shop",)),
 }
 # `make test` has one of each kind of code, and `make test-all` has them all.
-USUAL = ["fastapi", "flask", "django-view", "express5", "nest-fastify", "hono", "tower"]
+USUAL = ["fastapi", "flask", "django-view", "express5", "nest-fastify", "hono", "tower", "axum"]
 # These take the key after the framework's own checks. The others are around a whole application.
 AT_THE_HANDLER = {
     *["fastapi", "flask", "drf", "django-view"],
-    "express5",
-    "serverless",
-    "fastify",
-    "nest-express",
-    "nest-fastify",
-    "hono",
-    "axum",
+    *["express5", "serverless", "fastify", "nest-express", "nest-fastify", "hono", "axum"],
 }
 # These see what the handler raises. The others see only what the framework makes of it.
 SEE_ERRORS = (AT_THE_HANDLER - {"axum"}) | {"fetch", "next"}
