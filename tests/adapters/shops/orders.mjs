@@ -1,7 +1,9 @@
 // What the JavaScript shops share: the options, and the work of the handler that README.md describes.
 
 import { randomBytes } from "node:crypto";
+import { once } from "node:events";
 import { appendFileSync, existsSync } from "node:fs";
+import { request } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -50,6 +52,13 @@ export async function pass(gate) {
   while (gate && !existsSync(`${ledger}/${gate}`)) await sleep(10);
 }
 
+/** The time counts from the sending, so that a slow machine cannot give up before the charge. */
+function charge(provider) {
+  const call = request(provider, { method: "POST" });
+  call.end(() => setTimeout(() => call.destroy(new Error("the provider timed out")), 200));
+  return once(call, "response");
+}
+
 async function recover(plan, hold) {
   appendFileSync(`${ledger}/${plan.order}.recovered`, `${hold.attempt}\n`);
   await pass(plan.gate);
@@ -63,7 +72,7 @@ export async function orderOf(json, hold, httpError = (fields) => fields) {
   const plan = { status: 201, headers: {}, gate, ...rest };
   appendFileSync(`${ledger}/${order}`, `${hold?.attempt ?? 0}\n`);
   try {
-    if (provider) await fetch(provider, { method: "POST", signal: AbortSignal.timeout(200) });
+    if (provider) await charge(provider);
   } catch (error) {
     if (fail) throw error;
     Object.assign(plan, { status: 504, headers: { "Retry-After": "1" } });
