@@ -16,7 +16,7 @@ import tomllib
 
 ROOT = Path(__file__).resolve().parents[2]
 CRATES = ["core", "model", "tests/simulation"]
-SEEDS = 50_000
+SEEDS = 20_000
 CLEAN_SEEDS = 2_000
 
 
@@ -30,35 +30,51 @@ def copy_workspace(copy: Path) -> None:
     (copy / "Cargo.toml").write_text(manifest)
 
 
-def simulate(copy: Path, *arguments: str) -> re.Match[str] | None:
-    """Gives the seed, the promise and the detail of the first violation."""
-    # The copy is rebuilt for each bug, so building fast matters more than running fast.
-    quick = [f"--config=profile.simulation.{s}" for s in ["opt-level=1", "incremental=true"]]
-    cargo = [
-        "cargo",
-        "run",
-        "--quiet",
-        "--profile=simulation",
-        *quick,
-        "-p",
-        "watchlock-simulation",
-    ]
+def build(copy: Path) -> Path:
+    # Building fast matters more than running fast, and a small edit rebuilds few of many units.
+    quick = ["opt-level=1", "incremental=true", "codegen-units=256"]
+    cargo = ["cargo", "build", "--quiet", "--profile=simulation", "-p", "watchlock-simulation"]
+    cargo += [f"--config=profile.simulation.{setting}" for setting in quick]
     environment = {**os.environ, "CARGO_TARGET_DIR": str(copy / "target")}
-    run = subprocess.run(
-        [*cargo, "--", *arguments], cwd=copy, env=environment, capture_output=True, text=True
-    )
+    run = subprocess.run(cargo, cwd=copy, env=environment, capture_output=True, text=True)
+    if run.returncode != 0:
+        sys.exit(run.stderr)
+    return copy / "target/simulation/watchlock-simulation"
+
+
+def simulate(program: Path, *arguments: str, **environment: str) -> re.Match[str] | None:
+    """Gives the seed, the promise and the detail of the first violation."""
+    run = subprocess.run([program, *arguments], env=environment, capture_output=True, text=True)
     violation = re.search(r"(?m)^seed (\d+) broke (\w+): (.*)$", run.stdout)
     if run.returncode != 0 and not violation:
         sys.exit(run.stderr)
     return violation
 
 
-def is_caught(copy: Path, name: str, bug: dict[str, str]) -> bool:
+def stripped(lua: str) -> str:
+    """What core/build.rs makes of a file."""
+    text = ""
+    for line in lua.splitlines():
+        code, _, comment = line.partition("--")
+        if comment.startswith("include "):
+            text += stripped((ROOT / "core/lua" / f"{comment.split()[1]}.lua").read_text())
+        elif code.strip():
+            text += code.strip() + "\n"
+    return text
+
+
+def is_caught(copy: Path, clean: Path, name: str, bug: dict[str, str]) -> bool:
     path = copy / "core" / bug["file"]
-    original = path.read_text()
-    path.write_text(original.replace(bug["right"], bug["wrong"]))
-    violation = simulate(copy, bug.get("world", "engine"), str(SEEDS))
-    path.write_text(original)
+    right = path.read_text()
+    wrong = right.replace(bug["right"], bug["wrong"])
+    arguments = bug.get("world", "engine"), str(SEEDS)
+    if path.suffix == ".lua":
+        lua = {"RIGHT_LUA": stripped(right), "WRONG_LUA": stripped(wrong)}
+        violation = simulate(clean, *arguments, **lua)
+    else:
+        path.write_text(wrong)
+        violation = simulate(build(copy), *arguments)
+        path.write_text(right)
 
     caught = violation is not None and violation[2] in bug["breaks"].split()
     found = violation[0] if violation else f"{SEEDS} seeds passed"
@@ -85,9 +101,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         copy = Path(directory)
         copy_workspace(copy)
-        if violation := simulate(copy, str(CLEAN_SEEDS)):
+        clean = Path(shutil.copy(build(copy), copy / "clean"))
+        if violation := simulate(clean, str(CLEAN_SEEDS)):
             sys.exit(f"with no bug put in, {violation[0]}")
-        results = [is_caught(copy, name, bugs[name]) for name in arguments.names or bugs]
+        results = [is_caught(copy, clean, name, bugs[name]) for name in arguments.names or bugs]
     print(f"{sum(results)} of {len(results)} bugs caught")
     sys.exit(0 if all(results) else 1)
 

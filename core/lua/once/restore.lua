@@ -7,7 +7,7 @@ local fingerprint, content = want:match('^([^,]+),?(.*)$')
 
 redis.call('ZREM', deadlines_key, '') -- Once a script has written, Redis lets it go on at maxmemory.
 if ttl > 0 and is_buried(owner) then return 'gone' end
-bury(owner, tombstone)
+if ttl == 0 then bury(owner, tombstone) end
 local record, other = read_record()
 if other then return 'gone' end
 
@@ -16,9 +16,13 @@ if found > token or (found < token and last_token() > token) then return 'gone' 
 if found == token and (record.owner ~= owner or (ttl > 0 and record.state ~= 'running')) then return 'gone' end
 local has_ended = found == token and (record.state ~= 'running' or record.deadline == 0)
 if found < token then
+  -- A run that did nothing leaves the record to the one before it.
+  if ttl == 0 and ARGV[17] == 'unused' and (record or attempt == '1') then return 'released' end
   remember_token(token)
-  redis.call('HDEL', key, 'result', 'provisional', 'error', 'previous_token', 'previous_holder', 'content', 'request')
-  redis.call('HSET', key, 'format', '1', 'fingerprint', fingerprint, 'state', 'running', 'attempt', attempt,
+  local state = record and record.is_provisional and attempt ~= '1' and 'done' or 'running'
+  redis.call('HDEL', key, 'error', 'previous_token', 'previous_holder', 'content', 'request')
+  if state == 'running' then redis.call('HDEL', key, 'result', 'provisional') end
+  redis.call('HSET', key, 'format', '1', 'fingerprint', fingerprint, 'state', state, 'attempt', attempt,
     'owner', owner, 'token', digits(token), 'holder', holder, 'keep', keep, 'keep_unknown', keep_unknown)
   if content ~= '' then redis.call('HSET', key, 'content', content, 'request', request) end
   record = read_record()

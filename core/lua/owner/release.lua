@@ -14,6 +14,7 @@ if not token then return 'gone' end
 local made, joined = owner .. ' made ' .. token, named .. ' joined ' .. token
 if token ~= held_token and (held_token ~= '' or not is_buried(made) or is_buried(joined)) then return 'gone' end
 
+next_token() -- So that a process that shares the hold does not take it for evicted, and put it back.
 owner = named
 release()
 redis.call('ZREM', deadlines_key, '!' .. made, '!' .. joined)

@@ -97,7 +97,10 @@ impl<T: Transport> Engine<T> {
         match attempt.zip(hand_off).and_then(|(attempt, hand_off)| attempt.take_hand_off(hand_off, self.now))
         {
             Some((grant, start)) => self.end_with_grant(owner, grant, start),
-            None if attempt.is_none() && hand_off.is_none() => self.suspect_grant(owner),
+            None if attempt.is_none() && hand_off.is_none() => {
+                self.grants.entry(owner).and_modify(|grant| grant.hear_of_force());
+                self.suspect_grant(owner)
+            }
             None => self.wake_attempt(owner, Ask::Claim),
         }
     }

@@ -77,9 +77,13 @@ impl<T: Transport> Engine<T> {
 
     pub(super) fn lose_grant(&mut self, owner: OwnerId, reason: LossReason) -> Checked {
         let grant = self.grants.get_mut(&owner).known()?;
+        let (was_lost, holds) = (grant.is_lost(), grant.holds().clone());
         grant.lose(reason);
         self.timers.clear(Timer::Grant(owner));
-        for id in grant.holds().clone() {
+        if !was_lost {
+            self.restore_if_lapsed(owner);
+        }
+        for id in holds {
             let index = self.hold(id)?.grants().iter().position(|other| *other == owner).known()?;
             self.lose_hold(id, Loss { index, reason })?;
         }

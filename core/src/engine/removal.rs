@@ -77,8 +77,7 @@ impl<T: Transport> Engine<T> {
 
     /// A check that has failed says nothing, and is not sent again before its next turn.
     pub(super) fn on_check_reply(&mut self, owner: OwnerId, result: &Result<Reply, Failure>) -> Checked {
-        let held_in = result.as_ref().ok().filter(|reply| reply.text == "held").map(|reply| reply.era);
-        self.grants.entry(owner).and_modify(|grant| grant.end_check(held_in));
+        self.grants.entry(owner).and_modify(|grant| grant.end_check());
         if result.as_ref().is_ok_and(|reply| reply.text == "gone") {
             self.suspect_grant(owner)
         } else {

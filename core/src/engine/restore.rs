@@ -7,9 +7,11 @@
 use std::time::Duration;
 
 use super::state::Engine;
+use super::state::ids::OwnerId;
 use super::state::operation::{Operation, OperationKind};
 use super::state::release::{Release, Way};
 use super::state::timers::Timer;
+use crate::inspection::sorting::sorted;
 use crate::{Era, Event, Restored, Transport};
 
 /// How many of the journal's entries are on their way at once, so that renewals are not kept waiting behind them.
@@ -19,13 +21,33 @@ const REPORT_AFTER: Duration = Duration::from_millis(500);
 
 impl<T: Transport> Engine<T> {
     /// Says that a primary of a new [`Era`] has been reached, which may lack what the client has written.
+    ///
+    /// From then on the transport gives no reply of the primary that it has replaced.
     pub fn on_new_server(&mut self) {
         self.enter(|engine| {
+            // What was granted early has no grant yet, and so would not be put back.
+            for hold in sorted(engine.holds.keys().copied().collect()) {
+                if engine.step_of(hold).is_some() {
+                    engine.undo_early(hold)?;
+                }
+            }
+            engine.grants.values_mut().for_each(|grant| grant.doubt());
+            for owner in engine.grants.keys().copied().collect::<Vec<_>>() {
+                engine.restore_if_lapsed(owner);
+            }
             engine.verify_grants();
             engine.journal.rewind();
             engine.repeat_journal();
             Ok(())
         });
+    }
+
+    /// A run that has outlasted its lease goes back as an unknown outcome, or a retry would find a new key.
+    pub(super) fn restore_if_lapsed(&mut self, owner: OwnerId) {
+        if let Some(grant) = self.grants.get(&owner).filter(|grant| grant.is_lapsed_run()) {
+            let release = Release { way: Way::Lapsed, ..Release::of(grant, owner, None) };
+            self.begin_operation(OperationKind::Release(release), None);
+        }
     }
 
     fn repeat_journal(&mut self) {
@@ -44,7 +66,7 @@ impl<T: Transport> Engine<T> {
             era.inspect(|era| self.journal.confirm(entry, *era));
             self.repeating -= 1;
             self.repeat_journal();
-        } else if let Some(era) = era.filter(|_| release.granted.is_some() && !release.is_ticket) {
+        } else if let Some(era) = era.filter(|_| release.ends_grant()) {
             self.journal.add(release, era, self.now);
         }
     }

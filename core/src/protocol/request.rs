@@ -149,7 +149,7 @@ impl Request {
     }
 
     /// Sets the two low bits of the digit that `once/record.lua` reads.
-    pub(crate) fn tell_of_eviction(&mut self, spares_lasting_keys: bool, is_evicting: bool) {
+    pub fn tell_of_eviction(&mut self, spares_lasting_keys: bool, is_evicting: bool) {
         if self.is_for_record {
             let start = self.ends[self.key_count + 1] as usize + 1;
             let on_cluster = usize::from(self.words.as_bytes()[start] & 4);

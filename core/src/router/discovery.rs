@@ -164,7 +164,7 @@ impl<D: Driver> Router<D> {
             let is_deposed = former.primaries().contains(&id) && !is_primary;
             self.servers[id].history.is_original |= is_primary && !former.is_known();
             if is_deposed {
-                self.servers[id].history.depose();
+                self.servers[id].history.depose(self.last_era);
             }
             let is_gone =
                 former.includes(id) && !self.topology.includes(id) && id.0 >= self.target.seeds.len();
@@ -175,8 +175,10 @@ impl<D: Driver> Router<D> {
             }
         }
         // So that holds are verified on a new primary now, and not at their next renewal.
+        let has_deposed = former.primaries().iter().any(|id| !self.topology.primaries().contains(id));
         for id in self.topology.primaries().to_vec() {
             if former.is_known() && !former.primaries().contains(&id) {
+                self.servers[id].history.has_replaced |= has_deposed;
                 self.ask(id, Question::Info);
             }
         }

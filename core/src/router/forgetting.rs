@@ -10,7 +10,7 @@ use super::discovery::OPINION_REFRESH;
 use super::driver::{Driver, Value};
 use super::info::field;
 use super::state::{News, Router};
-use super::topology::ServerId;
+use super::topology::{INFO_REFRESH, ServerId};
 use crate::engine::JOURNAL_LIFETIME;
 use crate::{Era, Failure, Guard, Instant, Reply};
 
@@ -29,8 +29,12 @@ pub(super) struct History {
     paused_until: Instant,
     /// `None` until it has been heard from, and again once it has been deposed.
     process: Option<Process>,
+    /// What it was when it was deposed, and the last era that had begun by then.
+    deposed: Option<(Process, Era)>,
     /// It was a primary when the client first learnt of the topology, and has been ever since.
     pub is_original: bool,
+    /// It became a primary just as another ceased to be one. Once restarted, it could not tell that itself.
+    pub has_replaced: bool,
     /// When a connection to it last failed.
     pub failed_at: Option<Instant>,
     /// When it last took a write that its replicas may lack.
@@ -64,8 +68,11 @@ enum Policy {
 }
 
 impl History {
-    pub fn depose(&mut self) {
-        (self.process, self.is_original) = (None, false);
+    pub fn depose(&mut self, last_era: Era) {
+        self.is_original = false;
+        if let Some(process) = self.process.take() {
+            self.deposed = Some((process, last_era));
+        }
     }
 
     fn is_evicting(&self, now: Instant) -> bool {
@@ -97,7 +104,9 @@ impl<D: Driver> Router<D> {
         let predecessor = field(answers, "master_replid2");
         let was_never_promoted = predecessor.is_some_and(|id| id.bytes().all(|digit| digit == b'0'));
         let predecessor = predecessor.filter(|_| !was_never_promoted).map(String::from);
-        let (history, process) = (&mut self.servers[id].history, Process { run_id, is_replica, predecessor });
+        let process = Process { run_id, is_replica, predecessor };
+        self.recognise(id, &process);
+        let history = &mut self.servers[id].history;
         let is_successor = match &history.process {
             Some(old) => {
                 old.run_id != process.run_id
@@ -108,7 +117,7 @@ impl<D: Driver> Router<D> {
             None => {
                 self.topology.is_known()
                     && !history.is_original
-                    && !(self.topology.is_cluster() && was_never_promoted)
+                    && !(self.topology.is_cluster() && was_never_promoted && !history.has_replaced)
             }
         };
         let (pause, uptime) = (self.config.restore_pause, uptime(answers));
@@ -129,6 +138,20 @@ impl<D: Driver> Router<D> {
             self.last_era.0 += 1;
             (history.era, history.eviction) = (self.last_era, Eviction::default());
             self.news.push_back(News::NewServer);
+        }
+    }
+
+    /// Sentinels may spell one primary's address in several ways. Its history goes with it from one to the next.
+    fn recognise(&mut self, id: ServerId, process: &Process) {
+        let is_same =
+            |(old, era): &(Process, Era)| old.run_id.is_some() && old == process && *era == self.last_era;
+        let former = self
+            .server_ids()
+            .find(|other| self.servers[*other].history.deposed.as_ref().is_some_and(is_same));
+        if let Some(former) = former {
+            let mut history = std::mem::take(&mut self.servers[former].history);
+            history.process = history.deposed.take().map(|(process, _)| process);
+            self.servers[id].history = history;
         }
     }
 
@@ -165,9 +188,13 @@ impl<D: Driver> Router<D> {
         let history = &server.history;
         let is_same_era = matches!(job.request.guard, Guard::Restores(era) if history.era <= era);
         let is_write = job.request.ack.is_some() || job.request.guard != Guard::None;
+        let is_stale = server.info.as_ref().is_some_and(|info| self.now - info.asked_at >= INFO_REFRESH * 2);
+        let may_begin_run = job.request.is_for_record && job.request.guard == Guard::MayGrant;
         // A replica may be promoted at any moment, and a server may have begun to evict with this very key.
         let needs_news = (is_write && history.process.as_ref().is_some_and(|process| process.is_replica))
-            || (is_same_era && history.eviction.policy != Policy::Never && !history.is_evicting(self.now));
+            || ((is_same_era || (may_begin_run && is_stale))
+                && history.eviction.policy != Policy::Never
+                && !history.is_evicting(self.now));
         if needs_news
             && server
                 .info

@@ -61,6 +61,10 @@ impl Story {
 
     /// Time passes in small steps at first, so that a client that is to die does so before it tries again.
     fn step(&mut self) {
+        let may_die = matches!(self.fault, Fault::Cut { is_fatal: true, .. });
+        if !may_die || self.rig.links.contains(&Link::Refused) {
+            return self.rig.sleep(STEP_MS);
+        }
         for _ in 0..STEP_MS / 5 {
             if let Some(client) = (A..=C).find(|client| self.is_dead(*client)) {
                 self.rig.links[client] = Link::Refused;
@@ -298,6 +302,67 @@ fn a_provisional_result_is_only_ever_replaced_by_a_real_one() {
             let call = story.rig.call(C, command);
             let Some(outcome) = story.finish(call) else { return };
             assert_eq!(outcome, expected, "{:?}", story.fault);
+        }
+    });
+}
+
+/// Has the server restart empty, and gives the clients a moment to put things back.
+fn restart(story: &mut Story) {
+    story.rig.server.set_slot(slot_of("a"), SlotState::Served);
+    for key in story.rig.server.keys(0) {
+        story.rig.redis(&["DEL", &key]);
+    }
+    story.rig.replace_server(story.rig.server.clone());
+    story.step();
+}
+
+#[test]
+fn holds_are_put_back_once_each() {
+    for kinds in [&[Kind::Lock][..], &[Kind::Read; 2], &[permits(1), permits(2)]] {
+        under_every_fault(|story| {
+            let holds: Vec<_> = (A..)
+                .zip(kinds)
+                .map(|(client, kind)| story.rig.take(client, *kind, Default::default()))
+                .collect();
+            if holds.iter().any(|hold| story.finish(*hold).is_none()) {
+                return;
+            }
+            restart(story);
+            if (A..=C).any(|client| story.is_dead(client)) {
+                let is_kept = |hold: &Call| story.is_dead(hold.0) || story.rig.is_held(*hold);
+                return assert!(holds.iter().all(is_kept), "{:?}", story.fault);
+            }
+            // A release finds only a hold that is there, and the last one frees the key only if the count is right.
+            for hold in holds {
+                assert!(story.rig.has_key("a") && story.rig.is_held(hold), "{:?}", story.fault);
+                let release = story.rig.end(hold, Ending::Interrupted);
+                if story.finish(release).is_none() {
+                    return;
+                }
+            }
+            story.step();
+            assert!(!story.rig.has_key("a"), "{:?}", story.fault);
+        });
+    }
+}
+
+#[test]
+fn a_run_and_then_its_result_are_put_back() {
+    under_every_fault(|story| {
+        let spec = LockSpec::once(story.rig.engine(A).config(), "{a}", &OnceOptions::default()).unwrap();
+        let runner = story.rig.call(A, Command::Acquire(spec.clone(), Context::new(())));
+        if story.finish(runner).is_none() {
+            return;
+        }
+        restart(story);
+        let stored = story.rig.end(runner, Ending::Returned("42".into()));
+        if story.finish(stored).is_none() {
+            return;
+        }
+        restart(story);
+        let retry = story.rig.call(B, Command::Acquire(spec, Context::new(())));
+        if let Some(outcome) = (!story.is_dead(A)).then(|| story.finish(retry)).flatten() {
+            assert_eq!(outcome, Outcome::Replayed("42".into()), "{:?}", story.fault);
         }
     });
 }

@@ -5,7 +5,7 @@ use watchlock_core::{
     Command, Context, Ending, ForceOptions, LockOptions, LockSpec, LossReason, OnceOptions, Outcome,
     SettleOptions,
 };
-use watchlock_model::Server;
+use watchlock_model::{Server, Value};
 
 use crate::rig::{A, B, C, Call, Link, Rig, ms};
 
@@ -230,4 +230,72 @@ fn a_leader_and_a_named_owner_are_put_back() {
     rig.sleep(2_000);
     assert!(matches!(rig.result(leader), Ok(Outcome::Leader(Some(leader))) if leader.value == "me"));
     assert_eq!(rig.token(joined), rig.token(owned));
+}
+
+#[test]
+fn a_run_that_outlasts_its_lease_in_the_outage_is_not_run_again() {
+    let mut rig = Rig::new();
+    let run = once(&mut rig, A, "k");
+    rig.links[A] = Link::Refused;
+    rig.sleep(40_000);
+    rig.links[A] = Link::Up;
+    rig.replace_server(Server::default());
+    let retry = once(&mut rig, B, "k");
+    rig.sleep(2_000);
+    assert_eq!((rig.loss(run), rig.code(retry)), (Some(LossReason::Expired), "OUTCOME_UNKNOWN"));
+    rig.end(run, Ending::Returned("1".into()));
+    let retry = once(&mut rig, B, "k");
+    assert_eq!(rig.result(retry), Ok(Outcome::Replayed("1".into())));
+}
+
+#[test]
+fn an_extension_that_the_new_server_lacks_is_written_again() {
+    let mut rig = Rig::new();
+    let hold = rig.take(A, Lock, LockOptions { lease: ms(5_000), ..LockOptions::default() });
+    let snapshot = rig.server.clone();
+    rig.call(A, Command::Extend(hold.1, ms(60_000).unwrap()));
+    rig.replace_server(snapshot);
+    let waiter = rig.lock(B);
+    rig.sleep(30_000);
+    assert_eq!((rig.is_held(hold), rig.code(waiter)), (true, "pending"));
+}
+
+#[test]
+fn a_forced_release_stays_though_the_token_record_is_evicted() {
+    let mut rig = Rig::new();
+    let hold = rig.lock(A);
+    rig.sleep(100);
+    (rig.is_evicting, rig.links[A]) = (true, Link::Stalled);
+    rig.call(B, Command::ForceRelease(rig.spec(Lock, &["a"], Default::default()), ForceOptions::default()));
+    assert_eq!(rig.redis(&["DEL", "watchlock:{a}:token:a"]), Value::Integer(1));
+    rig.links[A] = Link::Up;
+    rig.sleep(1_100);
+    assert_eq!((rig.loss(hold), rig.has_key("a")), (Some(LossReason::Removed), false));
+}
+
+#[test]
+fn a_named_owners_release_is_not_taken_for_an_eviction() {
+    let mut rig = Rig::new();
+    rig.is_evicting = true;
+    let options = LockOptions { owner: Some("order".into()), lease: ms(60_000), ..LockOptions::default() };
+    let [first, second] = [A, B].map(|client| rig.take(client, Lock, options.clone()));
+    rig.release(first);
+    rig.sleep(1_100);
+    assert_eq!((rig.loss(second), rig.has_key("a")), (Some(LossReason::Removed), false));
+}
+
+#[test]
+fn a_recovery_that_did_nothing_leaves_the_provisional_result_when_it_is_repeated() {
+    let mut rig = Rig::new();
+    let options =
+        OnceOptions { fingerprint: Some("k".into()), recovers: Some(true), ..OnceOptions::default() };
+    let spec = LockSpec::once(rig.engine(A).config(), "k", &options).unwrap();
+    for ending in [Ending::Provisional { result: "504".into(), error: "status 504".into() }, Ending::Unused] {
+        let run = rig.call(A, Command::Acquire(spec.clone(), Context::new(())));
+        rig.end(run, ending);
+    }
+    rig.replace_server(rig.server.clone());
+    let retry = once(&mut rig, B, "k");
+    rig.sleep(2_000);
+    assert_eq!(rig.result(retry), Ok(Outcome::Replayed("504".into())));
 }

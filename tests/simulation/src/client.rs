@@ -9,6 +9,7 @@ use watchlock_core::{
 
 use crate::jobs::Step;
 use crate::plan::{Draw, Plan};
+use crate::redis::era;
 use crate::watchers::{WATCHER, Watcher, WatcherStep};
 use crate::world::{Event, World};
 use crate::{Checked, MS, Time};
@@ -21,6 +22,8 @@ pub enum Input {
     Message(String, String),
     Subscribed(String),
     Reconnected,
+    /// It has reached the primary of this generation.
+    NewServer(u64),
     /// The application's turn, as opposed to the watchdog's.
     Job(usize, Step),
     Watcher(WatcherStep),
@@ -101,6 +104,12 @@ pub struct Client {
     /// Until then, what has been done to it may cost it a hold or a call.
     pub troubled_until: Time,
     pub last_dropped: Option<Time>,
+    /// Until then, it may be unable to put back what Redis has forgotten.
+    pub hindered_until: Time,
+    /// That of the last primary that it has reached.
+    pub generation: u64,
+    /// Until then by its own clock, it sends nothing that may grant.
+    pub grants_resume_at: Instant,
 }
 
 impl Client {
@@ -134,7 +143,14 @@ impl Client {
             cut_until: 0,
             troubled_until: 0,
             last_dropped: None,
+            hindered_until: 0,
+            generation: 0,
+            grants_resume_at: Instant::default(),
         }
+    }
+
+    pub fn clock(&self, now: Time) -> Instant {
+        Instant(now * self.rate / MILLION)
     }
 
     pub fn trouble(&mut self, until: Time) {
@@ -163,6 +179,9 @@ impl World<'_> {
             return Ok(());
         }
         match input {
+            Input::Reply(request, Ok(reply)) if reply.era < era(client.generation) => {
+                self.feed(index, Input::Reply(request, Err(Failure::unanswered("connection closed"))))
+            }
             Input::Reply(request, result) => {
                 note!(self, "c{index} gets #{request}: {:?}", result.as_ref().map_err(Failure::cause));
                 self.with_engine(index, |engine| engine.on_reply(request, result))
@@ -178,6 +197,13 @@ impl World<'_> {
             }
             Input::Subscribed(channel) => self.with_engine(index, |engine| engine.on_subscribed(&channel)),
             Input::Reconnected => self.with_engine(index, Engine::on_reconnect),
+            Input::NewServer(generation) if generation <= client.generation => Ok(()),
+            Input::NewServer(generation) => {
+                client.generation = generation;
+                client.grants_resume_at = Instant(client.clock(self.now).0 + self.plan.pause());
+                note!(self, "c{index} reaches the new server");
+                self.with_engine(index, Engine::on_new_server)
+            }
             Input::Watcher(step) => self.step_watcher(index, step),
             Input::Job(job, step) => self.step_job(job, step),
         }
@@ -190,7 +216,7 @@ impl World<'_> {
         call: impl FnOnce(&mut Engine<Outbox>) -> R,
     ) -> Checked<R> {
         let client = &mut self.clients[index];
-        client.engine.transport().now = Instant(self.now * client.rate / MILLION);
+        client.engine.transport().now = client.clock(self.now);
         let result = call(&mut client.engine);
         let invariants = client.engine.check_invariants();
         require!(invariants.is_ok(), NoCrash, "c{index} breaks a rule of the engine: {invariants:?}");

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use watchlock_core::{Command, ForceOptions, SettleOptions};
-use watchlock_model::Server;
 
 use crate::jobs::State;
 use crate::plan::{Draw, ONCE, Theme};
 use crate::world::{Event, World};
-use crate::{Checked, MS};
+use crate::{Checked, MS, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -20,6 +19,9 @@ pub enum Fault {
     Kill,
     Partition,
     Evict,
+    /// By `DEL` or a flush.
+    Delete,
+    /// Empty, or with a snapshot.
     Restart,
     StallReplica,
     Failover,
@@ -27,7 +29,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::BlockEventLoop,
         Self::Close,
         Self::ForceRelease,
@@ -36,6 +38,7 @@ impl Fault {
         Self::Kill,
         Self::Partition,
         Self::Evict,
+        Self::Delete,
         Self::Restart,
         Self::StallReplica,
         Self::Failover,
@@ -57,7 +60,8 @@ impl Fault {
             Self::Kill => "fault: client killed",
             Self::Partition => "fault: client cut off",
             Self::Evict => "fault: key evicted",
-            Self::Restart => "fault: restart without data",
+            Self::Restart => "fault: restart with less data",
+            Self::Delete => "fault: key deleted",
             Self::StallReplica => "fault: replica stalled",
             Self::Failover => "fault: failover",
             Self::ClockBack => "fault: server clock set back",
@@ -72,6 +76,10 @@ impl World<'_> {
                 let longest = self.random.pick(&[self.plan.rush, self.plan.timeout, self.plan.calm_at]);
                 let at = self.random.u64(..longest);
                 self.after(at, Event::Fault(fault));
+                if fault == Fault::Restart && self.random.bool() {
+                    let age = self.random.span(at);
+                    self.after(at - age, Event::Snapshot);
+                }
                 if fault == Fault::Failover && self.random.percent(60) {
                     // A replica is promoted because it has lost touch with the primary, so it lags.
                     let lag = self.long_outage() / 2;
@@ -100,17 +108,23 @@ impl World<'_> {
             Fault::Pause => {
                 client.paused_until = client.paused_until.max(until);
                 client.trouble(until);
+                self.hinder(index, until);
             }
-            Fault::Kill => client.is_dead = true,
+            Fault::Kill => {
+                client.is_dead = true;
+                self.hinder(index, Time::MAX);
+            }
             Fault::Partition => {
                 client.cut_until = client.cut_until.max(until);
                 self.disconnect(index, until);
+                self.hinder(index, until);
             }
             Fault::Close | Fault::ForceRelease if client.is_dead || client.is_frozen(self.now) => {}
             Fault::Close => {
                 client.is_closing = true;
                 let grace = Duration::from_micros(until - self.now);
                 self.ledger.note_close(index, self.now, grace);
+                self.hinder(index, Time::MAX);
                 self.with_engine(index, |engine| engine.start(Command::Close(grace), None))?;
             }
             Fault::ForceRelease => {
@@ -124,12 +138,28 @@ impl World<'_> {
             }
             Fault::FlushScripts => self.redis.primary.flush_scripts(),
             Fault::Evict => {
+                self.redis.is_evicting = true;
                 self.write(&["DEL", &self.plan.key(name)]);
-                self.ledger.forget(self.now, |grant| grant.name == name);
+                self.note_eviction(name);
+                // Tokens are promised to survive this or a clock that goes back, but not both.
+                if self.random.percent(25) && !self.plan.faults.contains(&Fault::ClockBack) {
+                    self.write(&["DEL", &self.ledger.token_keys[name].clone()]);
+                    self.note_lost_tokens();
+                }
+            }
+            Fault::Delete if self.random.percent(70) => {
+                self.write(&["DEL", &self.plan.key(name)]);
+                self.note_deletion(Some(name));
+            }
+            Fault::Delete => {
+                for key in self.redis.primary.keys(self.server_time()) {
+                    self.write(&["DEL", &key]);
+                }
+                self.note_deletion(None);
             }
             Fault::Restart => {
-                self.replace_primary(Server::default());
-                self.ledger.forget(self.now, |_| true);
+                self.replace_primary(self.redis.snapshot.clone());
+                self.note_new_server(false);
             }
             Fault::StallReplica => {
                 if let Some(replica) = &mut self.redis.replica {
@@ -140,7 +170,7 @@ impl World<'_> {
             Fault::Failover => {
                 if let Some(replica) = &self.redis.replica {
                     self.replace_primary(replica.server.clone());
-                    self.ledger.fail_over(self.now);
+                    self.note_new_server(true);
                 }
             }
             Fault::ClockBack => {

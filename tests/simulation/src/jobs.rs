@@ -320,7 +320,9 @@ impl World<'_> {
 
     fn work(&mut self, job: usize) {
         let timeout = self.plan.timeout;
-        let length = if self.random.percent(20) {
+        let length = if self.plan.forgets() && self.random.percent(20) {
+            self.plan.pause() + self.random.u64(..timeout * 3)
+        } else if self.random.percent(20) {
             self.random.u64(timeout / 2..timeout * 2)
         } else {
             self.random.span(timeout / 3)

@@ -31,6 +31,7 @@ mod network;
 mod plan;
 mod redis;
 mod redisson;
+mod scripts;
 mod watchers;
 mod world;
 

@@ -1,10 +1,11 @@
 //! What lies between the clients and Redis. Nothing keeps its order, as if each request had its own connection.
 
-use watchlock_core::{Failure, Reply, Request, RequestId};
+use watchlock_core::{Failure, Guard, Reply, Request, RequestId};
 use watchlock_model::Message;
 
 use crate::client::Input;
 use crate::plan::Draw;
+use crate::redis::era;
 use crate::world::{Event, World};
 use crate::{MS, Time};
 
@@ -15,6 +16,8 @@ const LONGEST_DELAY: Time = 4000 * MS;
 pub struct Flight {
     pub client: usize,
     pub request: Request,
+    /// That of the server which its connection leads to.
+    pub generation: u64,
     /// The network made this copy, so the engine does not know of it.
     pub is_duplicate: bool,
     /// Whether its connection still stands.
@@ -59,12 +62,34 @@ impl World<'_> {
     fn delay(&mut self, client: usize) -> Time {
         let delay = self.outage().max(self.time_until(self.clients[client].cut_until)) + self.latency();
         self.clients[client].trouble(self.now + delay);
+        self.hinder(client, self.now + delay);
         delay
+    }
+
+    /// The answer to a request that must not run, which the router would give.
+    fn guard(&self, index: usize, guard: Guard) -> Option<Result<Reply, Failure>> {
+        let (client, own) = (&self.clients[index], era(self.clients[index].generation));
+        let gone = || Some(Ok(Reply { era: own, ..String::from("gone").into() }));
+        match guard {
+            Guard::MayGrant if client.clock(self.now) < client.grants_resume_at => {
+                Some(Err(Failure::paused(client.grants_resume_at)))
+            }
+            Guard::Restores(era) if own <= era && !self.redis.is_evicting => gone(),
+            Guard::Repeats(era) if own <= era => gone(),
+            _ => None,
+        }
     }
 
     pub fn send(&mut self, client: usize, request: Request) {
         self.ledger.note_sent(&request);
-        let mut flight = Flight { client, request, is_duplicate: false, is_awaited: true };
+        let generation = self.clients[client].generation;
+        // A client that has lost its server sends nothing until it knows the next.
+        let is_connected = generation == self.redis.generation;
+        let refusal = (!is_connected).then(|| Err(Failure::unsent("connection refused")));
+        if let Some(result) = refusal.or_else(|| self.guard(client, request.guard)) {
+            return self.tell(client, 0, Input::Reply(request.id, result));
+        }
+        let mut flight = Flight { client, request, generation, is_duplicate: false, is_awaited: true };
         let (id, mut delay) = (flight.request.id, self.latency());
         note!(self, "c{client} sends #{id}: {:?}", flight.request.script);
         match self.mishap(client) {
@@ -123,6 +148,7 @@ impl World<'_> {
             client.trouble(self.now);
         }
         let delay = self.outage();
+        self.hinder(index, self.now + delay);
         self.tell(index, delay, Input::Reply(request, Err(Failure::unanswered("connection reset"))));
     }
 
@@ -146,6 +172,10 @@ impl World<'_> {
         let delay = self.time_until(until) + self.latency();
         for (channel, _) in self.clients[index].channels.clone() {
             self.after(delay, Event::Subscribe(index, channel));
+        }
+        if self.clients[index].generation < self.redis.generation {
+            let delay = delay.max(self.time_until(self.clients[index].cut_until.max(self.redis.down_until)));
+            self.tell(index, delay, Input::NewServer(self.redis.generation));
         }
         self.tell(index, delay, Input::Reconnected);
     }

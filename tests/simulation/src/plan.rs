@@ -63,9 +63,15 @@ impl Plan {
         let is_rough = random.percent(75);
         let mut faults: Vec<_> = Fault::ALL.into_iter().filter(|_| random.percent(25)).collect();
         faults.retain(|fault| is_rough || fault.is_gentle());
+        // Any other fault tends to excuse what Redis has forgotten.
+        let only_forgets = is_rough && random.percent(25);
+        if only_forgets {
+            faults = vec![random.pick(&[Fault::Restart, Fault::Restart, Fault::Failover, Fault::Evict])];
+            faults.extend(random.percent(30).then(|| random.pick(&[Fault::Delete, Fault::ForceRelease])));
+        }
         if faults.contains(&Fault::ClockBack) {
             // Tokens are promised to survive either, but not both together.
-            faults.retain(|fault| !matches!(fault, Fault::Restart | Fault::Failover));
+            faults.retain(|fault| !matches!(fault, Fault::Restart | Fault::Failover | Fault::Delete));
         }
         let has_replica = faults.contains(&Fault::Failover) || random.percent(20);
         faults.retain(|fault| has_replica || *fault != Fault::StallReplica);
@@ -79,7 +85,7 @@ impl Plan {
             timeout,
             rush: random.pick(&[5 * MS, timeout / 3, timeout]),
             calm_at: timeout * random.u64(1..=3),
-            mishaps: if is_rough { random.pick(&[0, 0, 3, 10, 30]) } else { 0 },
+            mishaps: if is_rough && !only_forgets { random.pick(&[0, 0, 3, 10, 30]) } else { 0 },
             faults,
             has_pubsub: !is_rough || random.percent(90),
             has_replica,
@@ -93,6 +99,16 @@ impl Plan {
     /// Whether every message arrives promptly, so that nobody has reason to be late.
     pub fn is_gentle(&self) -> bool {
         self.mishaps == 0 && self.has_pubsub && self.faults.iter().all(|fault| fault.is_gentle())
+    }
+
+    /// How long a client holds back its grants on a new server: time for the others to try again, and to wait for the
+    /// replica twice.
+    pub fn pause(&self) -> Time {
+        300 * MS + self.timeout * if self.has_replica { 5 } else { 2 } / 4
+    }
+
+    pub fn forgets(&self) -> bool {
+        self.faults.iter().any(|fault| matches!(fault, Fault::Restart | Fault::Failover))
     }
 
     pub fn key(&self, name: usize) -> String {

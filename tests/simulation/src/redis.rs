@@ -1,16 +1,21 @@
 //! The primary and its replica.
 
-use watchlock_core::{Failure, Reply};
+use watchlock_core::{Era, Failure, Reply};
 use watchlock_model::{Message, Server, Value};
 
 use crate::check::Run;
+use crate::faults::Fault;
 use crate::network::Flight;
-use crate::plan::{Draw, Plan};
+use crate::plan::{Draw, Plan, Theme};
 use crate::world::{Event, World};
-use crate::{Call, Checked, MS, Time};
+use crate::{Call, Checked, MS, Time, scripts};
 
 /// The server's clock at the start of a run.
 const ORIGIN: u64 = 1_800_000_000_000_000;
+
+pub fn era(generation: u64) -> Era {
+    Era(generation as u32)
+}
 
 pub struct Redis {
     pub primary: Server,
@@ -20,6 +25,9 @@ pub struct Redis {
     /// How far the clock has been set back, in all.
     pub set_back: Time,
     pub replica: Option<Replica>,
+    /// What it would restart with.
+    pub snapshot: Server,
+    pub is_evicting: bool,
     waits: Vec<Wait>,
 }
 
@@ -46,6 +54,8 @@ impl Redis {
             down_until: 0,
             set_back: 0,
             replica: plan.has_replica.then(Replica::default),
+            snapshot: Server::default(),
+            is_evicting: false,
             waits: Vec::new(),
         }
     }
@@ -93,11 +103,12 @@ impl World<'_> {
         self.spread(messages);
     }
 
-    pub fn arrive(&mut self, flight: Flight) -> Checked {
-        if self.now < self.redis.down_until {
+    pub fn arrive(&mut self, mut flight: Flight) -> Checked {
+        if flight.generation < self.redis.generation {
             self.answer(&flight, Err(Failure::unsent("connection refused")));
             return Ok(());
         }
+        flight.request.tell_of_eviction(false, self.redis.is_evicting);
         let (request, now) = (&flight.request, self.server_time());
         if request.script.name() == "lock renew" && request.key_count() > 1 {
             self.tally.count("shared renewals");
@@ -112,10 +123,10 @@ impl World<'_> {
                 // The transport's second try takes a round trip, in which others may overtake it.
                 let delay = self.latency() + self.latency();
                 self.after(delay, Event::Arrive(Box::new(flight)));
-                self.redis.primary.load(script.sha1(), script.source());
+                scripts::load(&mut self.redis.primary, script);
                 return Ok(());
             }
-            primary.load(script.sha1(), script.source());
+            scripts::load(primary, script);
             result = eval(primary);
         }
         let words: Vec<_> = request.words().collect();
@@ -134,7 +145,7 @@ impl World<'_> {
         self.check_run(&run, &messages)?;
         self.spread(messages);
         match ack {
-            None => self.answer(&flight, Ok(text.into())),
+            None => self.answer(&flight, Ok(self.reply(text))),
             Some(ack) => {
                 let serial = self.next_serial();
                 self.after(ack.timeout.as_micros() as Time, Event::WaitEnds(serial));
@@ -180,13 +191,27 @@ impl World<'_> {
     }
 
     fn acknowledge(&mut self, Wait { flight, text, .. }: Wait, shortfall: Option<Failure>) {
-        self.answer(&flight, Ok(Reply { has_replicas: true, shortfall, ..text.into() }));
+        self.answer(&flight, Ok(Reply { has_replicas: true, shortfall, ..self.reply(text) }));
     }
 
-    /// Puts `server` in the primary's place after a short outage, with a new replica that has yet to connect.
+    fn reply(&self, text: String) -> Reply {
+        Reply {
+            era: era(self.redis.generation),
+            may_evict: self.plan.faults.contains(&Fault::Evict),
+            ..text.into()
+        }
+    }
+
+    /// Puts `server` in the primary's place after an outage, with a new replica that has yet to connect.
     pub fn replace_primary(&mut self, mut server: Server) {
         server.flush_scripts();
-        let down_until = self.redis.down_until.max(self.now + MS + self.random.span(self.plan.timeout));
+        // A run goes on though its lease is over, and still has to keep out a retry.
+        let outage = if self.plan.theme == Theme::Once {
+            self.long_outage()
+        } else {
+            self.random.span(self.plan.timeout)
+        };
+        let down_until = self.redis.down_until.max(self.now + MS + outage);
         let stalled_until = down_until + self.outage();
         if let Some(replica) = &mut self.redis.replica {
             *replica = Replica { server: server.clone(), stalled_until, is_catching_up: false };

@@ -79,7 +79,8 @@ impl World<'_> {
             let grant = self.ledger.grants.iter().find(|grant| grant.token == leader.token);
             let is_real = grant.is_some_and(|grant| grant.owner.starts_with(&format!("{}-", leader.value)));
             require!(is_real, Contract, "c{client}'s watcher was told of {leader:?}");
-            let may_go_back = self.plan.faults.contains(&Fault::Failover);
+            let is_back = leader.token == seen.token && seen.is_vacant && self.redis.is_evicting;
+            let may_go_back = self.plan.forgets() || is_back || self.ledger.has_lost_tokens();
             require!(leader.token > seen.token || may_go_back, RisingTokens, "{leader:?} follows {seen:?}");
         }
         require!(leader.is_some() || !seen.is_vacant, Contract, "c{client} was told of a vacancy twice");

@@ -24,6 +24,7 @@ pub enum Event {
     /// The `WAIT` with this serial number runs out.
     WaitEnds(u64),
     Fault(Fault),
+    Snapshot,
     Redisson(Redisson),
     Probe,
 }
@@ -84,6 +85,7 @@ impl<'a> World<'a> {
                 Event::Replicate => self.replicate(),
                 Event::WaitEnds(serial) => self.end_wait(serial),
                 Event::Fault(fault) => self.inflict(fault)?,
+                Event::Snapshot => self.redis.snapshot = self.redis.primary.clone(),
                 Event::Redisson(thread) => self.step_redisson(thread)?,
                 Event::Probe => self.probe()?,
             }

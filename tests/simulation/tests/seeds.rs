@@ -32,6 +32,8 @@ fn runs_reach_the_rare_outcomes() {
         "owners: holds joined",
         "pairs of nested holds",
         "replica: no acknowledgement in time",
+        "restored: holds",
+        "restored: results",
     ] {
         assert!(tally.0.contains_key(outcome), "{outcome}");
     }
@@ -52,10 +54,14 @@ fn runs_with_the_router_reach_the_rare_outcomes() {
         "WAITs that came up short",
         "calls unavailable",
         "connections read by callers",
+        "deletions that stayed",
         "dials refused",
+        "failovers to a lagging replica",
         "holds lost",
         "promotions",
+        "restarts with less data",
         "results replayed",
+        "writes restored",
     ] {
         assert!(tally.0.contains_key(format!("router: {outcome}").as_str()), "{outcome}");
     }

@@ -33,6 +33,10 @@ pub(crate) struct Grant {
     renewing: Renewing,
     /// The last in which Redis is known to have had it.
     era: Era,
+    /// A new server has been reached since its TTL was last written, which may lack it or have an earlier TTL.
+    is_in_doubt: bool,
+    /// A message has said that it may have been forced open, and no renewal sent since has found it.
+    may_be_forced: bool,
     /// The request that last put it back.
     restored_by: RequestId,
     valid_until: Instant,
@@ -144,6 +148,12 @@ impl Grant {
         matches!(self.renewing, Renewing::Restoring(_))
     }
 
+    /// Whether it is a run that has been lost, though its work may go on, and that a new server may know nothing of.
+    pub fn is_lapsed_run(&self) -> bool {
+        let has_lapsed = matches!(self.state, State::Lost(reason) if reason != LossReason::Removed);
+        has_lapsed && self.name().spec.record.is_some() && (self.is_in_doubt || self.is_restoring())
+    }
+
     pub fn was_used(&self) -> bool {
         self.was_used
     }
@@ -192,7 +202,7 @@ impl Grant {
 
     /// The TTL that a renewal sets now. Zero only verifies.
     pub fn ttl_at(&self, now: Instant) -> Duration {
-        match (self.is_covered(), self.is_restoring()) {
+        match (self.is_covered(), self.is_in_doubt || self.is_restoring()) {
             (false, _) => self.ttl.min(self.end() - now),
             (true, false) => Duration::ZERO,
             (true, true) => self.covered_until - now,
@@ -254,6 +264,8 @@ impl Grant {
             state: State::Valid,
             monitoring: Monitoring::None,
             renewing: Renewing::AsUsual,
+            is_in_doubt: false,
+            may_be_forced: false,
             restored_by: RequestId::default(),
             valid_until: start,
             covered_until: start,
@@ -319,10 +331,16 @@ impl Grant {
         is_due
     }
 
-    /// `held_in` is the era of a server that has it.
-    pub fn end_check(&mut self, held_in: Option<Era>) {
-        self.era = self.era.max(held_in.unwrap_or_default());
+    pub fn end_check(&mut self) {
         self.monitoring = Monitoring::Listening;
+    }
+
+    pub fn hear_of_force(&mut self) {
+        self.may_be_forced = true;
+    }
+
+    pub fn doubt(&mut self) {
+        self.is_in_doubt = true;
     }
 
     /// Has it verified: now, or when the renewal that is out has been answered. Says whether that is now.
@@ -385,6 +403,8 @@ impl Grant {
             Renewing::Restoring(_) => {}
             // The reply to an earlier renewal may come after that to the request which put it back.
             _ if sent.id < self.restored_by => {}
+            // The token record, which refuses to put back what was forced open, may have been evicted too.
+            _ if self.may_be_forced && reply.era <= self.era => return Renewed::Gone,
             _ if reply.may_have_forgotten(self.era) => self.renewing = Renewing::Restoring(None),
             _ => return Renewed::Gone,
         }
@@ -412,6 +432,8 @@ impl Grant {
     /// Takes a claim or a renewal that has succeeded, and sets the time of the next.
     fn confirm(&mut self, sent: &Sent) {
         self.note_ttl(sent);
+        self.is_in_doubt &= sent.ttl.is_zero();
+        self.may_be_forced &= self.retry.is_woken();
         if self.is_restoring() {
             self.restored_by = sent.id;
         }

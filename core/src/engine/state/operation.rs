@@ -169,7 +169,7 @@ impl Operation {
             (Op::Release(_) | Op::Detach(_) | Op::Extend { .. } | Op::Recount { .. }, "gone") => {
                 return Ok(Answer::Gone);
             }
-            (Op::Recount { .. }, _) if is_held => Outcome::Done,
+            (Op::Recount { .. } | Op::Release(_), _) if is_held => Outcome::Done,
             (Op::Force(_), "gone") | (Op::Ping, "pong") | (Op::Note { .. }, "noted") => Outcome::Done,
             (Op::Force(_), "released") => require_replicas(reply).map(|()| Outcome::Freed(true))?,
             (Op::Status { name, snapshot, .. }, _) => {

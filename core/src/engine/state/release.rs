@@ -35,6 +35,8 @@ pub(crate) enum Way {
     Missing,
     /// The same, since the usual one may hand the name on and so is held back while grants are paused.
     Paused,
+    /// The same, to put back a run whose lease is over. It has not ended, and may yet store its result.
+    Lapsed,
     /// The same, for an entry of the journal that counted in this era.
     Repeat {
         entry: EntryId,
@@ -94,7 +96,9 @@ impl Release {
 
     /// Changes to the script that restores, if the usual one has found the hold missing and that may be why.
     pub fn restore_if_forgotten(&mut self, reply: &Reply) -> bool {
-        self.restore_if(Way::Missing, |granted| reply.may_have_forgotten(granted.era))
+        self.restore_if(Way::Missing, |granted| {
+            granted.lapse.1 != LossReason::Removed && reply.may_have_forgotten(granted.era)
+        })
     }
 
     pub fn restore_in_pause(&mut self) -> bool {
@@ -109,6 +113,10 @@ impl Release {
             self.way = way;
         }
         changes
+    }
+
+    pub fn ends_grant(&self) -> bool {
+        self.granted.is_some() && !self.is_ticket && !matches!(self.way, Way::Lapsed)
     }
 
     /// Whether somebody waits to hear that its result is stored.

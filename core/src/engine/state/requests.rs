@@ -204,9 +204,11 @@ impl RequestBuilder {
         let (guard, age) = match release.way {
             Way::Usual | Way::Paused => (Guard::None, Duration::ZERO),
             Way::Missing => (Guard::Restores(granted.era), Duration::ZERO),
+            Way::Lapsed => (Guard::Repeats(granted.era), Duration::ZERO),
             Way::Repeat { era, ended_at, .. } => (Guard::Repeats(era), now - ended_at),
         };
-        let mut request = self.restoring(&release.name, release.owner, Duration::ZERO, None, lane);
+        let ttl = if release.ends_grant() { Duration::ZERO } else { Duration::from_millis(1) };
+        let mut request = self.restoring(&release.name, release.owner, ttl, None, lane);
         request.push_number(granted.token).push_number(granted.attempt);
         for time in [release.min_hold_left(now), TOMBSTONE * u32::from(release.needs_tombstone), age] {
             request.push_number(millis(time));

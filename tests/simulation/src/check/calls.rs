@@ -57,6 +57,7 @@ impl World<'_> {
             let taker = &self.jobs[*other];
             taker.order.ticket.as_ref() == Some(ticket)
                 && !taker.grants.is_empty()
+                && !self.has_gap(*other)
                 && !self.is_forgotten(*other)
         };
         let winners: Vec<_> = (0..self.jobs.len()).filter(has_won).collect();
@@ -170,7 +171,7 @@ impl World<'_> {
 
             let (key, field) = (self.keys[grant.name].clone(), field_of(&grant.owner, grant.kind));
             let client = &self.clients[self.jobs[job].client];
-            let is_excused = grant.forgotten_at.is_some_and(|at| {
+            let is_excused = grant.forgotten_at.max(grant.gap.map(|gap| gap.since)).is_some_and(|at| {
                 let is_hindered = at <= client.troubled_until || client.last_dropped.is_some();
                 is_hindered || self.now < at + client.timeout * 35 / 100 + 20 * MS
             });
@@ -214,6 +215,10 @@ impl World<'_> {
         self.jobs[job].grants.iter().any(|grant| self.ledger.grants[*grant].ends_by != Some(Time::MAX))
     }
 
+    fn has_gap(&self, job: usize) -> bool {
+        self.jobs[job].grants.iter().any(|grant| self.ledger.grants[*grant].gap.is_some())
+    }
+
     fn is_forgotten(&self, job: usize) -> bool {
         self.jobs[job].grants.iter().any(|grant| self.ledger.grants[*grant].forgotten_at.is_some())
     }
@@ -232,8 +237,9 @@ impl World<'_> {
             require!(!self.is_under_a_hold(job), Contract, "job {job} was refused during the grace");
         }
         let is_plain = is_first && order.parent.is_none() && order.names.len() == 1;
-        let is_timed =
-            order.options.wait.is_some_and(|wait| !wait.is_zero()) && self.clients[client].paused_until == 0;
+        let is_timed = order.options.wait.is_some_and(|wait| !wait.is_zero())
+            && self.clients[client].paused_until == 0
+            && self.clients[client].generation == 0;
         // A first request that meets with silence is sent once more.
         let second_copy =
             if matches!(result, Err(Error::Busy(_))) && self.plan.is_gentle() { 0 } else { 205 * MS };
@@ -250,9 +256,11 @@ impl World<'_> {
         let (label, has_cause) = match result {
             Ok(Outcome::Replayed(json)) => ("once: replayed", self.is_result_for(job, json)),
             Err(Error::Busy(_)) => ("errors: busy", true),
-            Err(Error::Unavailable(_)) => {
-                ("errors: unavailable", is_hindered && self.plan.theme != Theme::Election)
-            }
+            Err(Error::Unavailable(_)) => (
+                "errors: unavailable",
+                (is_hindered && self.plan.theme != Theme::Election)
+                    || (self.plan.theme == Theme::Once && self.redis.is_evicting),
+            ),
             Err(Error::Closed(_)) => ("errors: closed", client.is_closing),
             Err(Error::LockLost(..)) => {
                 ("errors: scope or ticket lost", order.parent.is_some() || order.ticket.is_some())
@@ -280,7 +288,13 @@ impl World<'_> {
             }
             Err(Error::Unavailable(_)) => (is_detached || (is_once && client.is_closing)) && is_late,
             Err(Error::Closed(_)) => is_detached && client.is_closing,
-            Err(Error::LockLost(..)) => !was_held_to_the_end || is_late || self.is_forgotten(job),
+            // A hold that is missing is not put back in order to be detached.
+            Err(Error::LockLost(..)) => {
+                !was_held_to_the_end
+                    || is_late
+                    || self.is_forgotten(job)
+                    || (is_detached && self.has_gap(job))
+            }
             Err(error) => matches!(error, Error::InvalidArgument(_)) && is_once,
         };
         require!(is_right, Contract, "job {job}'s release gave {result:?}");

@@ -13,6 +13,12 @@ use crate::{Checked, MS, Time};
 impl World<'_> {
     pub fn check_run(&mut self, run: &Run<'_>, messages: &[Message]) -> Checked {
         let has_owners = self.plan.theme == Theme::Owners;
+        if run.verb.starts_with("acquire") || run.verb == "adopt" {
+            run.keys[run.keys.len() - 1].clone_into(&mut self.ledger.token_keys[run.name]);
+        }
+        if self.redis.is_evicting {
+            self.note_overtaken(run.name);
+        }
         match run.verb {
             "acquire" => self.check_attempt(run)?,
             "adopt" => {
@@ -31,6 +37,7 @@ impl World<'_> {
             "acquire-as-owner" => self.check_owners_attempt(run)?,
             "release" => self.check_release(run)?,
             "force" if run.reply == "released" => self.note_forced(run),
+            "restore" => self.check_restore(run)?,
             "renew" => self.note_renewal(run),
             _ => {}
         }
@@ -139,6 +146,9 @@ impl World<'_> {
             writer: writer.into(),
             granted_at: self.now,
             forgotten_at: None,
+            gap: None,
+            generation: self.redis.generation,
+            removed_on: None,
             is_replicated: false,
             is_claimed: false,
             ticket: None,
@@ -251,7 +261,7 @@ impl World<'_> {
         self.ledger.owner(run.owner()).released_on = Some(self.redis.generation);
         self.ledger.waiters.retain(|waiter| waiter.owner != run.owner());
         if run.family == "once" {
-            return self.check_store(run);
+            return self.check_store(run, &run.arguments[5..]);
         }
         let remains = self.read_number(&["HEXISTS", run.keys[0], &field_of(run.owner(), run.kind())]) == 1;
         // As in Redisson, the field of a reader whose lease has ended may stay, and counts for nothing.
@@ -270,14 +280,25 @@ impl World<'_> {
         if !self.ledger.forced.contains(&call) {
             self.ledger.forced.push(call);
             let token: Option<u64> = run.arguments[4].parse().ok();
-            self.ledger.forget(self.now, |grant| {
-                grant.name == run.name && token.is_none_or(|token| token == grant.token)
-            });
+            let is_affected =
+                |grant: &Grant| grant.name == run.name && token.is_none_or(|token| token == grant.token);
+            self.ledger.forget(self.now, is_affected);
+            for grant in self.ledger.grants.iter_mut().filter(|grant| grant.name == run.name) {
+                // To any that was missing just then, the name has been granted since.
+                if grant.gap.is_some() {
+                    grant.forgotten_at.get_or_insert(self.now);
+                }
+                grant.removed_on = Some(self.redis.generation)
+                    .filter(|_| {
+                        is_affected(grant) && self.ledger.lost_tokens_on != Some(self.redis.generation)
+                    })
+                    .or(grant.removed_on);
+            }
         }
     }
 }
 
-fn may_share(one: &Grant, other: &Grant) -> bool {
+pub(super) fn may_share(one: &Grant, other: &Grant) -> bool {
     match (one.kind, other.kind) {
         (Some(Kind::Read), Some(Kind::Read))
         | (Some(Kind::Semaphore { .. }), Some(Kind::Semaphore { .. })) => true,

@@ -4,6 +4,7 @@
 //! happen. What time alone can break is checked by a probe every 25 ms.
 
 mod calls;
+mod forgetting;
 mod grants;
 mod once;
 mod owners;
@@ -16,7 +17,7 @@ use watchlock_core::{Kind, Request};
 
 use crate::Time;
 use crate::network::Flight;
-use crate::plan::ONCE;
+use crate::plan::{NAMES, ONCE};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -34,6 +35,10 @@ pub struct Ledger {
     stored: Option<(usize, String)>,
     /// The probes in a row at which a `once` waiter could have had its result.
     ignored_result: u32,
+    /// The key that has each name's last token, once a script has named it.
+    pub token_keys: [String; NAMES.len()],
+    /// The generation of the server that last lost such a key.
+    lost_tokens_on: Option<u64>,
     /// Each call of `close`: its client, and the earliest that its grace can end.
     grace_ends: Vec<(usize, Time)>,
 }
@@ -47,8 +52,14 @@ pub struct Grant {
     /// For a reader, the writer on whose strength it may have got in.
     writer: String,
     granted_at: Time,
-    /// When Redis forgot it. This is the stated limit: from then on it may overlap others until it finds out.
+    /// When Redis lost it past restoring. This is the stated limit: from then on it may overlap others until it finds out.
     forgotten_at: Option<Time>,
+    /// Set once a server may have lacked it. Unless it is also forgotten, that excuses nothing.
+    gap: Option<forgetting::Gap>,
+    /// The generation of the server that granted it.
+    generation: u64,
+    /// That of the server on which it was removed on purpose, for good.
+    removed_on: Option<u64>,
     /// It counted only once the replica had it, so a failover is no excuse.
     is_replicated: bool,
     /// Redis has told it to a request, and not only in a message.
@@ -144,7 +155,10 @@ impl Ledger {
     }
 
     pub fn note_sent(&mut self, request: &Request) {
-        if ["release", "detach"].iter().any(|verb| request.script.name().ends_with(verb)) {
+        let is_ending = || request.words().nth(request.key_count() + 3) == Some("0");
+        let name = request.script.name();
+        if name.ends_with("release") || name.ends_with("detach") || (name.ends_with("restore") && is_ending())
+        {
             let owner = request.words().nth(request.key_count()).expect("an owner");
             self.owner(owner).has_sent_release = true;
         }
@@ -152,6 +166,10 @@ impl Ledger {
 
     pub fn note_close(&mut self, client: usize, now: Time, grace: Duration) {
         self.grace_ends.push((client, now + calls::true_time(grace).0.saturating_sub(2)));
+    }
+
+    pub fn has_lost_tokens(&self) -> bool {
+        self.lost_tokens_on.is_some()
     }
 
     fn is_past_grace(&self, client: usize, now: Time) -> bool {
@@ -164,13 +182,6 @@ impl Ledger {
         for grant in self.grants.iter_mut().filter(|grant| is_affected(grant)) {
             grant.forgotten_at.get_or_insert(now);
         }
-    }
-
-    /// The new primary starts afresh, with no replica. It may lack the last result, but not that there was a run.
-    pub fn fail_over(&mut self, now: Time) {
-        self.stored = None;
-        self.forget(now, |grant| !grant.is_replicated);
-        self.grants.iter_mut().for_each(|grant| grant.is_replicated = false);
     }
 }
 

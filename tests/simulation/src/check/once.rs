@@ -75,12 +75,12 @@ impl World<'_> {
         self.read_text(&["HGET", &self.plan.key(ONCE), field])
     }
 
-    pub(super) fn check_store(&mut self, run: &Run<'_>) -> Checked {
-        if run.reply != "released" || !matches!(run.arguments[5], "done" | "unstorable") {
+    pub(super) fn check_store(&mut self, run: &Run<'_>, ending: &[&str]) -> Checked {
+        if !run.reply.starts_with("released") || !matches!(ending[0], "done" | "unstorable") {
             return Ok(());
         }
         let grant = self.ledger.grants.iter().rposition(|grant| grant.owner == run.owner());
-        let result = (grant.unwrap_or_default(), run.arguments[6].to_owned());
+        let result = (grant.unwrap_or_default(), ending[1].to_owned());
         let first = self.ledger.stored.get_or_insert_with(|| result.clone());
         require!(first.1 == result.1, RunsOnce, "result {:?} replaced {:?}", result.1, first.1);
         Ok(())

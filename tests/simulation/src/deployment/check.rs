@@ -3,6 +3,7 @@
 use watchlock_core::{Error, Kind, LossReason, Outcome, Request, slot_of};
 use watchlock_model::{Reply, SlotState, Value};
 
+use super::faults::Fault;
 use super::jobs::{Job, PERMITS, Primitive, State};
 use super::plan::Layout;
 use super::{Event, SECOND, World};
@@ -11,9 +12,9 @@ use crate::{Checked, Time};
 /// How long maintenance may hold up a grant or a release.
 const PROMPTLY: Time = 3 * SECOND;
 /// For how long a client holds back its grants once it has found a new primary.
-pub const PAUSE: Time = 2 * SECOND;
+const PAUSE: Time = 2 * SECOND;
 
-/// Like `require!`, unless a failover has lost a write to the name that counted by the rule.
+/// Like `require!`, unless Redis has forgotten something of the name that could not be put back.
 macro_rules! require_of {
     ($world:expr, $name:expr, $condition:expr, $($rest:tt)+) => {
         require!($condition || $world.is_excused($name), $($rest)+)
@@ -30,16 +31,16 @@ fn share(kind: Kind, beside: Kind) -> u32 {
 }
 
 impl World<'_> {
-    fn jobs_on(&self, name: usize) -> impl Iterator<Item = (usize, &Job)> {
+    pub(super) fn jobs_on(&self, name: usize) -> impl Iterator<Item = (usize, &Job)> {
         self.jobs.iter().enumerate().filter(move |(_, job)| job.name == name)
     }
 
-    fn is_held(&mut self, job: usize) -> Checked<bool> {
+    pub(super) fn is_held(&mut self, job: usize) -> Checked<bool> {
         let Job { client, id, state, .. } = self.jobs[job];
         Ok(state == State::Holding && self.act(client, None, |engine| engine.check(id).is_ok())?)
     }
 
-    fn is_stored(&mut self, name: usize) -> bool {
+    pub(super) fn is_stored(&mut self, name: usize) -> bool {
         let key = &self.names[name].key;
         self.owners_of(key).into_iter().any(|owner| {
             let (clock, server) = (self.nodes[owner].clock(self.now), &mut self.nodes[owner].data.server);
@@ -80,8 +81,19 @@ impl World<'_> {
     /// A hold that the current primary knows nothing of needs only a rival to make two.
     pub(super) fn check_hold_is_stored(&mut self, job: usize) -> Checked {
         let name = self.jobs[job].name;
-        let is_covered = self.is_stored(name) || !self.is_held(job)?;
+        let is_covered = self.is_stored(name) || !self.is_held(job)? || self.is_being_restored(name);
         require_of!(self, name, is_covered, OneHolder, "job {job} holds what the primary would grant again");
+        Ok(())
+    }
+
+    /// Takes a hold that is about to be released.
+    pub(super) fn check_deletion_stays(&mut self, job: usize) -> Checked {
+        let Job { name, held_from, .. } = self.jobs[job];
+        let deleted_at = self.names[name].removed_at.filter(|_| self.plan.has(Fault::Deletion));
+        if deleted_at.is_some_and(|at| held_from < at && at + PROMPTLY < self.now) {
+            self.tally.count("router: deletions that stayed");
+            require!(!self.is_held(job)?, LossIsTold, "job {job} still holds what was deleted");
+        }
         Ok(())
     }
 
@@ -96,6 +108,7 @@ impl World<'_> {
         let is_unaware =
             self.plan.layout == Layout::Address && !self.clients[self.jobs[job].client].has_seen_replica;
         let may_be_lost = !self.plan.is_routine
+            && !self.plan.is_only_forgetful
             && !self.plan.is_late_failover
             && (is_unaware || error.loss_reason() == Some(LossReason::Expired));
         require_of!(self, self.jobs[job].name, may_be_lost, LiveHolderKeepsIt, "job {job}: {error}");
@@ -106,6 +119,7 @@ impl World<'_> {
     pub(super) fn check_end(&mut self, job: usize, state: State, result: &Result<Outcome, Error>) -> Checked {
         let Job { name, wait, must_succeed, .. } = self.jobs[job];
         let (is_rough, has_limit) = (!self.plan.is_routine, wait.is_some() && state == State::Acquiring);
+        let is_lossy = is_rough && !self.plan.is_only_forgetful;
         match result {
             Ok(Outcome::Done) if state == State::Releasing => {}
             Ok(Outcome::Replayed(json)) => {
@@ -120,13 +134,13 @@ impl World<'_> {
                 );
             }
             Err(error @ Error::LockLost(..)) if state == State::Releasing => {
-                require_of!(self, name, is_rough, LiveHolderKeepsIt, "job {job}: {error}");
+                require_of!(self, name, is_lossy, LiveHolderKeepsIt, "job {job}: {error}");
             }
             Err(error @ Error::OutcomeUnknown(_)) => {
                 require_of!(
                     self,
                     name,
-                    is_rough,
+                    is_lossy,
                     LiveHolderKeepsIt,
                     "job {job}, though nobody crashed: {error}"
                 );
@@ -172,7 +186,7 @@ impl World<'_> {
     pub(super) fn watch(&mut self, name: usize) -> Checked {
         let allowance = if self.plan.is_routine { PROMPTLY } else { 2 * PROMPTLY + self.plan.timeout };
         let due = self.names[name].changed_at.max(self.disturbed_at) + allowance;
-        let due = due + if self.nodes.iter().any(|node| node.was_promoted) { PAUSE } else { 0 };
+        let due = due + if self.excuses.has_new_primary() { PAUSE } else { 0 };
         if self.now < due {
             self.at(due, Event::Watch(name));
             return Ok(());

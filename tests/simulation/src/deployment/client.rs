@@ -10,6 +10,7 @@ use watchlock_core::{ClientOptions, Identity, Instant, Notice, Request};
 
 use super::connections::Command;
 use super::hosts::{SENTINELS, SERVICE, address, spell};
+use super::jobs::Job;
 use super::plan::{Layout, Plan};
 use super::{Event, SECOND, World};
 use crate::plan::Draw;
@@ -84,7 +85,7 @@ impl Driver for Outbox {
 pub struct Client {
     pub engine: Engine,
     /// When its clock read zero, which is when it is first used.
-    origin: Option<Time>,
+    pub origin: Option<Time>,
     alarm: Time,
     /// Those that it has not closed, each with its index in the world.
     connections: Vec<(ConnectionId, usize)>,
@@ -92,6 +93,7 @@ pub struct Client {
     pub stalled_until: [Time; CALLERS],
     /// A server has listed a replica to it.
     pub has_seen_replica: bool,
+    pub closed_at: Time,
 }
 
 impl Client {
@@ -111,6 +113,7 @@ impl Client {
             connections: Vec::new(),
             stalled_until: [0; CALLERS],
             has_seen_replica: false,
+            closed_at: Time::MAX,
         }
     }
 
@@ -125,9 +128,10 @@ fn draw_servers(plan: &Plan, random: &mut Rng) -> Servers {
     let (mut hosts, discovery) = match plan.layout {
         Layout::Address => (Vec::new(), random.pick(&[&Discovery::Automatic, &Discovery::Direct]).clone()),
         Layout::Sentinel => (SENTINELS.to_vec(), Discovery::Sentinel("main".into())),
-        Layout::Cluster => {
-            ((0..6).collect(), random.pick(&[&Discovery::Automatic, &Discovery::Cluster]).clone())
-        }
+        Layout::Cluster => (
+            (0..3 * (1 + plan.replicas)).collect(),
+            random.pick(&[&Discovery::Automatic, &Discovery::Cluster]).clone(),
+        ),
     };
     random.shuffle(&mut hosts);
     hosts.truncate(random.usize(1 + usize::from(plan.is_routine)..=3));
@@ -230,14 +234,25 @@ impl World<'_> {
 
     /// A short program closes its client straight after its last release.
     pub(super) fn close_if_idle(&mut self, index: usize) {
-        if self.jobs.iter().all(|job| job.client != index || job.has_ended()) {
+        if self.plan.is_only_forgetful {
+            if self.jobs.iter().all(Job::has_ended) {
+                (0..self.clients.len()).for_each(|client| self.at(self.plan.calm_at, Event::Close(client)));
+            }
+        } else if self.jobs.iter().all(|job| job.client != index || job.has_ended()) {
             let delay = self.random.pick(&[0, 0, SECOND]);
             self.after(delay, Event::Close(index));
         }
     }
 
+    pub(super) fn ping(&mut self) -> Checked {
+        (0..self.clients.len()).try_for_each(|index| {
+            self.act(index, None, |engine| _ = engine.start(watchlock_core::Command::Ping, None))
+        })
+    }
+
     pub(super) fn close(&mut self, index: usize) -> Checked {
         note!(self, "c{index} closes");
+        self.clients[index].closed_at = self.clients[index].closed_at.min(self.now);
         let close = watchlock_core::Command::Close(Duration::ZERO);
         self.act(index, None, |engine| _ = engine.start(close, None))
     }

@@ -1,11 +1,15 @@
-//! The one excuse for a broken promise: a write that counted by the rule, and that a failover lost all the same.
+//! The one excuse for a broken promise: Redis has forgotten a write that counted by the rule, and its client could not
+//! put that back in time.
 //!
 //! This keeps its own account of what each client was told by the witnesses, and never looks inside a router.
 
 use watchlock_core::Request;
 
+use super::client::Client;
+use super::faults::Fault;
 use super::hosts::{FIRST_CLIENT, Host};
-use super::plan::Layout;
+use super::jobs::{Job, State};
+use super::plan::{Episode, Layout};
 use super::{SECOND, World};
 use crate::{MS, Time};
 
@@ -15,6 +19,8 @@ const NOTICE: Time = 2100 * MS;
 const BALLOT: Time = SECOND;
 /// A witness's word covers writes for this long, a hand-off to a waiter among them.
 const FRESH: Time = 2300 * MS;
+/// A new primary is found, and what it lacks is put back, within this time.
+const RESTORING: Time = 3 * SECOND;
 
 struct Write {
     serial: usize,
@@ -22,6 +28,8 @@ struct Write {
     name: usize,
     at: Time,
     is_replicated: bool,
+    /// Its node has since restarted with less than it had.
+    was_in_memory: bool,
 }
 
 /// Somebody has told `client` that `node` is a primary, while a replica of it could not acknowledge.
@@ -40,9 +48,23 @@ pub struct Excuses {
     votes: Vec<Vote>,
     /// The votes that completed a majority.
     confirmations: Vec<Vote>,
+    /// When each was promoted, or came back with less than it had.
+    new_primaries: Vec<Time>,
 }
 
 impl Excuses {
+    pub fn note_new_primary(&mut self, at: Time) {
+        self.new_primaries.push(at);
+    }
+
+    pub fn has_new_primary(&self) -> bool {
+        !self.new_primaries.is_empty()
+    }
+
+    pub fn note_restart(&mut self, is_in_its_shard: impl Fn(Host) -> bool) {
+        self.writes.iter_mut().for_each(|write| write.was_in_memory |= is_in_its_shard(write.node));
+    }
+
     pub fn note_replicated(&mut self, node: Host, offset: usize) {
         for write in self.writes.iter_mut().filter(|write| write.node == node) {
             write.is_replicated |= write.serial <= offset;
@@ -55,7 +77,14 @@ impl World<'_> {
         let (serial, at) = (self.nodes[node].data.offset(), self.now);
         for key in request.words().take(request.key_count()) {
             if let Some(name) = self.names.iter().position(|name| name.key == key) {
-                self.excuses.writes.push(Write { serial, node, name, at, is_replicated: false });
+                self.excuses.writes.push(Write {
+                    serial,
+                    node,
+                    name,
+                    at,
+                    is_replicated: false,
+                    was_in_memory: false,
+                });
             }
         }
         // A plain address that has shown no replica needs no witness.
@@ -91,8 +120,8 @@ impl World<'_> {
         })
     }
 
-    /// Whether a failover has lost a write to this name that some caller had the right to rely on.
-    pub(super) fn is_excused(&mut self, name: usize) -> bool {
+    /// Whether the name's primary lacks a write to it that some caller had the right to rely on.
+    fn is_forgotten(&self, name: usize) -> bool {
         let owners = self.owners_of(&self.names[name].key);
         let is_lost = |write: &&Write| {
             write.name == name
@@ -109,12 +138,59 @@ impl World<'_> {
         // One replica has it and another was promoted, which maintenance alone must not bring about.
         let was_acknowledged =
             |write: &Write| write.is_replicated && self.plan.replicas > 1 && !self.plan.is_routine;
-        let is_excused = self
-            .excuses
-            .writes
-            .iter()
-            .filter(is_lost)
-            .any(|write| was_witnessed(write) || was_acknowledged(write));
+        let mut lost = self.excuses.writes.iter().filter(is_lost);
+        lost.any(|write| write.was_in_memory || was_witnessed(write) || was_acknowledged(write))
+    }
+
+    /// Whether its holder may not yet have had the time to put a name back.
+    pub(super) fn is_being_restored(&self, name: usize) -> bool {
+        let is_recent = |at: Time| self.now < at + RESTORING;
+        self.names[name].removed_at.is_some_and(is_recent)
+            || (self.excuses.new_primaries.iter().any(|at| is_recent(*at)) && self.is_forgotten(name))
+    }
+
+    /// Whether a client could not do its part when a primary took over: it was cut off or had closed, or it had yet to
+    /// make its first call and so saw no change.
+    fn was_hindered(&self, client: usize) -> bool {
+        let Client { origin, closed_at, .. } = self.clients[client];
+        self.excuses.new_primaries.iter().any(|&at| {
+            self.network.last_cut(FIRST_CLIENT + client) >= at
+                || closed_at < at + RESTORING
+                || origin.is_some_and(|origin| at < origin + SECOND)
+        })
+    }
+
+    /// Whether a second fault may have kept clients from the new primary, or from those who could name it.
+    fn was_hidden(&self) -> bool {
+        let is_near = |episode: &&Episode| {
+            let is_during =
+                |at: &Time| episode.at < at + RESTORING && *at < episode.at + episode.length + RESTORING;
+            self.excuses.new_primaries.iter().any(is_during)
+        };
+        self.plan.episodes.iter().filter(is_near).count() > 1
+    }
+
+    pub(super) fn is_excused(&mut self, name: usize) -> bool {
+        let is_excused = match self.names[name].removed_at {
+            Some(_) if self.plan.has(Fault::Deletion) => true,
+            // Nothing holds others back after an eviction, and the last token has to be the holder's own.
+            Some(at) => {
+                let is_holder = |job: &&Job| job.started_at <= at && at <= job.released_at;
+                let jobs = || self.jobs_on(name).map(|(_, job)| job);
+                let first = jobs().filter(is_holder).filter_map(|job| job.token).min();
+                let is_rival = |job: &Job| {
+                    job.started_at < at + RESTORING
+                        && (first.is_some() || at <= job.released_at)
+                        && (job.token > first || job.state == State::Acquiring)
+                };
+                jobs().any(is_rival)
+            }
+            None => {
+                !self.plan.is_only_forgetful
+                    && self.is_forgotten(name)
+                    && (self.was_hidden() || self.jobs_on(name).any(|(_, job)| self.was_hindered(job.client)))
+            }
+        };
         if is_excused {
             self.tally.count("router: breaches within the stated limits");
         }

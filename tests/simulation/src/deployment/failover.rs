@@ -49,9 +49,10 @@ impl World<'_> {
         self.tally.count("router: promotions");
         let node = &mut self.nodes[replica];
         (node.follows, node.attached_at, node.loaded_at) = (None, 0, 0);
-        node.was_promoted = true;
+        node.predecessor = self.now;
         node.data.server.flush_scripts();
         self.primaries[node.shard] = replica;
+        self.excuses.note_new_primary(self.now);
         self.check_all_holds_are_stored()
     }
 

@@ -33,11 +33,19 @@ pub enum Fault {
     ClientIsCutOff,
     /// Each link between any two hosts is cut or not.
     LinksAreCut,
+    /// It comes back empty, or with a snapshot.
+    PrimaryForgets,
+    /// A replica is promoted that has heard nothing for a while.
+    LaggingFailover,
+    /// The primary runs short of memory, and drops a key that is held.
+    Eviction,
+    /// An operator deletes a key that is held, or flushes them all.
+    Deletion,
 }
 
 impl Fault {
     /// The ones that matter most are here more than once.
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 23] = [
         Self::Switchover,
         Self::Switchover,
         Self::Switchover,
@@ -59,6 +67,17 @@ impl Fault {
         Self::SentinelIsCutOff,
         Self::ClientIsCutOff,
         Self::LinksAreCut,
+        Self::PrimaryForgets,
+        Self::LaggingFailover,
+    ];
+
+    pub const FORGETTING: [Self; 6] = [
+        Self::PrimaryForgets,
+        Self::PrimaryForgets,
+        Self::LaggingFailover,
+        Self::LaggingFailover,
+        Self::Eviction,
+        Self::Deletion,
     ];
 
     pub fn suits(self, layout: Layout, is_routine: bool) -> bool {
@@ -70,6 +89,7 @@ impl Fault {
             Self::SentinelIsCutOff => !is_routine && layout == Layout::Sentinel,
             Self::PrimaryDies | Self::PrimaryFreezes | Self::PrimaryIsCutOff => !is_routine,
             Self::ClientIsCutOff | Self::LinksAreCut => !is_routine,
+            Self::PrimaryForgets | Self::LaggingFailover => !is_routine,
             _ => true,
         }
     }
@@ -80,7 +100,8 @@ impl World<'_> {
         let (now, until, shard) = (self.now, self.now + length, self.busy_shard());
         let primary = self.primaries[shard];
         let siblings: Vec<_> = self.siblings(primary).collect();
-        let (replica, sentinel) = (self.random.pick(&siblings), self.random.pick(&SENTINELS));
+        let (replica, sentinel) =
+            (self.random.choice(siblings).unwrap_or(primary), self.random.pick(&SENTINELS));
         let client = self.random.usize(..self.clients.len());
         note!(
             self,
@@ -108,6 +129,9 @@ impl World<'_> {
             }
             Fault::ClientIsCutOff => self.cut_links(until, 60, |one, _| one == FIRST_CLIENT + client),
             Fault::LinksAreCut => self.cut_links(until, 30, |one, other| one < other),
+            Fault::PrimaryForgets => self.restart_forgetfully(primary, length),
+            Fault::LaggingFailover => self.promote_laggard(primary)?,
+            Fault::Eviction | Fault::Deletion => self.remove_keys(primary, fault)?,
         }
         if !self.plan.is_routine {
             (0..self.primaries.len()).for_each(|shard| self.expect_failure(shard));
@@ -127,6 +151,7 @@ impl World<'_> {
             return;
         }
         self.nodes[host].restarts += 1;
+        (self.nodes[host].started_at, self.nodes[host].predecessor) = (Some(self.now + length), 0);
         self.nodes[host].data.server.flush_scripts();
         for node in self.siblings(host).chain([host]) {
             if let Some(primary) = self.nodes[node].follows.filter(|primary| [node, *primary].contains(&host))

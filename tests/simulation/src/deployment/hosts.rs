@@ -7,21 +7,31 @@ use crate::Time;
 /// The data nodes come first, then the Sentinels, then the clients.
 pub type Host = usize;
 
-pub const SENTINELS: [Host; 3] = [6, 7, 8];
+pub const SENTINELS: [Host; 3] = [9, 10, 11];
 /// Whoever fails a plain address over watches from here.
 pub const OPERATOR: Host = SENTINELS[0];
-pub const FIRST_CLIENT: Host = 9;
-pub const HOSTS: usize = 12;
+pub const FIRST_CLIENT: Host = 12;
+pub const HOSTS: usize = 15;
 
 pub const PORT: u16 = 6379;
 /// The name that leads to the primary of a plain address.
 pub const SERVICE: &str = "redis.test";
 
 const IPS: [&str; FIRST_CLIENT] = [
-    "10.0.0.0", "10.0.0.1", "10.0.0.2", "10.0.0.3", "10.0.0.4", "10.0.0.5", "10.0.0.6", "10.0.0.7",
+    "10.0.0.0",
+    "10.0.0.1",
+    "10.0.0.2",
+    "10.0.0.3",
+    "10.0.0.4",
+    "10.0.0.5",
+    "10.0.0.6",
+    "10.0.0.7",
     "10.0.0.8",
+    "10.0.0.9",
+    "10.0.0.10",
+    "10.0.0.11",
 ];
-const NAMES: [&str; FIRST_CLIENT] = ["n0", "n1", "n2", "n3", "n4", "n5", "s0", "s1", "s2"];
+const NAMES: [&str; FIRST_CLIENT] = ["n0", "n1", "n2", "n3", "n4", "n5", "n6", "n7", "n8", "s0", "s1", "s2"];
 
 pub fn spell(host: Host, by_name: bool) -> &'static str {
     if by_name { NAMES[host] } else { IPS[host] }
@@ -65,6 +75,11 @@ impl Network {
     pub fn cut(&mut self, one: Host, other: Host, now: Time, until: Time) {
         self.cuts[one][other].extend(now, until);
         self.cuts[other][one].extend(now, until);
+    }
+
+    /// Until when anything has last kept a host from another that was running.
+    pub fn last_cut(&self, host: Host) -> Time {
+        self.cuts[host].iter().fold(0, |latest, cut| latest.max(cut.until))
     }
 
     pub fn healed_at(&self, one: Host, other: Host) -> Time {

@@ -32,6 +32,8 @@ pub struct Name {
     /// When a call on it last began or ended.
     pub changed_at: Time,
     pub is_watched: bool,
+    /// When its key was evicted or deleted.
+    pub removed_at: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +73,7 @@ pub struct Job {
     pub id: Id,
     pub started_at: Time,
     pub token: Option<u64>,
+    pub held_from: Time,
     pub released_at: Time,
     pub raises: bool,
 }
@@ -97,6 +100,23 @@ impl World<'_> {
             let (start, work) =
                 (self.random.u64(from..to), self.random.span(SECOND) + self.random.u64(..300 * MS));
             self.add_job(name, work, Some(start));
+        }
+        // One takes a name, and works for longer than the pause or ends just before; the others come when Redis is back.
+        if Fault::FORGETTING.contains(&fault) {
+            let (name, lead) = (self.add_name(), self.random.u64(50 * MS..2 * SECOND));
+            let work = self.random.pick(&[lead / 2, lead + length, lead + length + 5 * SECOND]);
+            self.add_job(name, work, Some(at - lead));
+            for _ in 0..2 {
+                let (start, work) =
+                    (at - lead + self.random.u64(..lead + length + SECOND), self.random.span(SECOND));
+                self.add_job(name, work, Some(start));
+            }
+        }
+        // A key has run, and is asked for again by a client that may have been idle since.
+        if self.plan.is_only_forgetful && self.random.percent(30) {
+            let (name, again) =
+                (self.add_name_of(Primitive::Once), at + length + self.random.u64(..8 * SECOND));
+            [at - SECOND, again].into_iter().for_each(|start| self.add_job(name, MS, Some(start)));
         }
         // One caller asks for that name and another in the same instant, so that its requests share scripts.
         if self.random.percent(15) {
@@ -144,9 +164,13 @@ impl World<'_> {
         use Primitive::{Lock, Once, ReadWrite, Semaphore};
 
         let primitive = self.random.pick(&[Lock, Lock, Lock, ReadWrite, Semaphore, Once]);
+        self.add_name_of(primitive)
+    }
+
+    fn add_name_of(&mut self, primitive: Primitive) -> usize {
         let text = format!("{{{}}}{}", if self.random.percent(90) { 'a' } else { 'b' }, self.names.len());
-        let key = if primitive == Once { format!("watchlock:once:{text}") } else { text.clone() };
-        self.names.push(Name { text, key, primitive, changed_at: 0, is_watched: false });
+        let key = if primitive == Primitive::Once { format!("watchlock:once:{text}") } else { text.clone() };
+        self.names.push(Name { text, key, primitive, changed_at: 0, is_watched: false, removed_at: None });
         self.names.len() - 1
     }
 
@@ -174,6 +198,7 @@ impl World<'_> {
             id: Id::default(),
             started_at: Time::MAX,
             token: None,
+            held_from: Time::MAX,
             released_at: Time::MAX,
             raises: random.percent(40),
         });
@@ -249,6 +274,7 @@ impl World<'_> {
         };
         if let Ok(Outcome::Held(held)) = &result {
             (self.jobs[job].state, self.jobs[job].token) = (State::Holding, Some(held.tokens[0]));
+            self.jobs[job].held_from = self.now;
             self.after(work, Event::Job(job, Step::Release));
             return self.check_new_hold(job);
         }
@@ -264,6 +290,7 @@ impl World<'_> {
         let Job { client, caller, id, raises, .. } = self.jobs[job];
         note!(self, "job {job} releases");
         self.check_hold_is_stored(job)?;
+        self.check_deletion_stays(job)?;
         let ending = if raises { Ending::Retryable } else { Ending::Returned(job.to_string()) };
         (self.jobs[job].state, self.jobs[job].released_at) = (State::Releasing, self.now);
         self.act(client, Some(caller), |engine| {

@@ -11,6 +11,7 @@ mod connections;
 mod excuses;
 mod failover;
 mod faults;
+mod forgetting;
 mod hosts;
 mod jobs;
 mod node;
@@ -55,6 +56,12 @@ enum Event {
     Watch(usize),
     /// An index into the plan's episodes.
     Fault(usize),
+    /// The primary saves the data that it will restart with.
+    Snapshot,
+    /// A replica stops hearing from its primary, before this episode.
+    Lag(usize),
+    /// Every client makes a first call.
+    Ping,
     Replicate(Host),
     /// The primary of this shard may have been silent for long enough to be replaced.
     Detect(usize),
@@ -129,6 +136,7 @@ impl<'a> World<'a> {
         note!(self, "{:?}", self.plan);
         for (index, episode) in self.plan.episodes.clone().into_iter().enumerate() {
             self.plan_jobs(episode);
+            self.prepare(index);
             self.at(episode.at, Event::Fault(index));
         }
         for steps in 0.. {
@@ -151,6 +159,9 @@ impl<'a> World<'a> {
             Event::Job(job, step) => self.step_job(job, step)?,
             Event::Watch(name) => self.watch(name)?,
             Event::Fault(episode) => self.inflict(self.plan.episodes[episode])?,
+            Event::Snapshot => self.take_snapshot(),
+            Event::Lag(episode) => self.begin_lag(self.plan.episodes[episode]),
+            Event::Ping => self.ping()?,
             Event::Replicate(replica) => self.replicate(replica),
             Event::Detect(shard) => self.detect(shard)?,
             Event::Promote => self.promote_for_sentinel()?,

@@ -5,12 +5,13 @@ use watchlock_core::Request;
 use watchlock_core::router::Value;
 use watchlock_model::{Message, Server};
 
-use super::World;
 use super::cluster::View;
 use super::connections::{Channel, Command};
+use super::faults::Fault;
 use super::hosts::{Host, PORT, spell};
 use super::plan::{Layout, Plan, Quirk};
-use crate::{Checked, MS, Time};
+use super::{SECOND, World};
+use crate::{Checked, MS, Time, scripts};
 
 /// The servers' clocks at the start of a run.
 const ORIGIN: u64 = 1_800_000_000_000_000;
@@ -36,7 +37,13 @@ pub struct Node {
     pub data: Data,
     /// Goes up with each restart.
     pub restarts: u32,
-    pub was_promoted: bool,
+    /// When it last came back, if it has not been up for days.
+    pub started_at: Option<Time>,
+    /// Stands for `master_replid2`: it changes with each promotion, and is 0 after a start.
+    pub predecessor: u64,
+    pub snapshot: Option<Data>,
+    /// How many keys it has evicted.
+    pub evictions: u64,
     /// How far its clock is ahead.
     skew: Time,
     /// Scripts wait until then, as in a failover that the primary takes part in.
@@ -68,7 +75,10 @@ impl Node {
             shard,
             data: Data::default(),
             restarts: 0,
-            was_promoted: false,
+            started_at: None,
+            predecessor: 0,
+            snapshot: None,
+            evictions: 0,
             skew: random.u64(..10 * MS),
             paused_until: 0,
             full_until: 0,
@@ -139,11 +149,15 @@ impl World<'_> {
                 if self.plan.layout == Layout::Address {
                     self.note_vote(client, host, host);
                 }
-                text(format!("redis_version:8.0.0\r\nrun_id:{}\r\n", self.run_id(host)))
+                text(self.describe_server(host))
             }
             Command::InfoStats => {
                 let syncs = self.nodes[host].syncs.iter().filter(|at| **at <= self.now).count();
-                text(format!("sync_full:{syncs}\r\n"))
+                text(format!("sync_full:{syncs}\r\nevicted_keys:{}\r\n", node.evictions))
+            }
+            Command::InfoMemory if self.plan.has(Fault::Eviction) || self.plan.has(Fault::Deletion) => {
+                let used = if node.evictions > 0 { 999 } else { 500 };
+                text(format!("used_memory:{used}\r\nmaxmemory:1000\r\nmaxmemory_policy:allkeys-lru\r\n"))
             }
             Command::InfoMemory => text("maxmemory_policy:noeviction\r\n"),
             Command::ClusterSlots if is_cluster => self.describe_slots(host),
@@ -170,9 +184,21 @@ impl World<'_> {
         Ok(())
     }
 
+    /// The uptime is the difference of two readings of the clock, each in whole seconds.
+    fn describe_server(&self, host: Host) -> String {
+        let (node, run_id) = (&self.nodes[host], self.run_id(host));
+        let clock = node.clock(self.now);
+        let uptime =
+            node.started_at.map_or(1_000_000, |at| (clock / SECOND).saturating_sub(node.clock(at) / SECOND));
+        format!(
+            "redis_version:8.0.0\r\nrun_id:{run_id}\r\nserver_time_usec:{clock}\r\nuptime_in_seconds:{uptime}\r\n"
+        )
+    }
+
     fn describe_replication(&self, host: Host) -> String {
+        let predecessor = format!("master_replid2:{:040x}\r\n", self.nodes[host].predecessor);
         if self.nodes[host].follows.is_some() {
-            return "role:slave\r\n".into();
+            return format!("role:slave\r\n{predecessor}");
         }
         let count = self.listed_replicas(host).count();
         let line = |(number, replica)| {
@@ -183,7 +209,7 @@ impl World<'_> {
             Some(Quirk::NamelessReplica) => "slave0:ip=0.0.0.0,port=0,state=online\r\n".into(),
             _ => self.listed_replicas(host).enumerate().map(line).collect(),
         };
-        format!("role:master\r\nconnected_slaves:{count}\r\n{lines}")
+        format!("role:master\r\nconnected_slaves:{count}\r\n{lines}{predecessor}")
     }
 
     fn subscribe(&mut self, index: usize, channel: Channel) -> Value {
@@ -239,7 +265,7 @@ impl World<'_> {
         let (node, script) = (&mut self.nodes[host], request.script);
         let clock = node.clock(self.now);
         if with_source {
-            node.data.server.load(script.sha1(), script.source());
+            scripts::load(&mut node.data.server, script);
         }
         // A replica runs a script as far as its first write.
         let mut copy = node.follows.map(|_| node.data.server.clone());
@@ -255,6 +281,9 @@ impl World<'_> {
             self.note_write(client, host, request);
         }
         self.publish(host, &messages);
+        if matches!(&result, Ok(watchlock_model::Value::Text(reply)) if reply.contains(" restored")) {
+            self.tally.count("router: writes restored");
+        }
         result
     }
 

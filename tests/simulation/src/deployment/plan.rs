@@ -63,6 +63,8 @@ pub struct Plan {
     pub quirk: Option<Quirk>,
     /// The only fault is a frozen primary whose address moves late, but within every lease: no hold may be lost.
     pub is_late_failover: bool,
+    /// The only fault is that Redis forgets, and every client is there to put things back: nothing is excused.
+    pub is_only_forgetful: bool,
     pub episodes: Vec<Episode>,
     /// When the last fault has ended and been repaired.
     pub calm_at: Time,
@@ -88,7 +90,7 @@ impl Plan {
         let quirks = [Quirk::NoPongs, Quirk::NoReplicaLines, Quirk::NamelessReplica, Quirk::SlowWait];
         let plan = Self {
             layout,
-            replicas: if layout == Layout::Sentinel && random.percent(25) { 2 } else { 1 },
+            replicas: if random.percent(25) && (layout == Layout::Sentinel || !is_routine) { 2 } else { 1 },
             clients: random.pick(&[2, 2, 3]),
             is_routine,
             timeout: random.pick(&[3, 3, 8, 30]) * SECOND,
@@ -101,11 +103,14 @@ impl Plan {
             has_stalls: random.percent(15),
             quirk: random.percent(25).then(|| random.pick(&quirks)),
             is_late_failover: false,
+            is_only_forgetful: false,
             episodes,
             calm_at,
         };
         if layout == Layout::Address && !is_routine && random.percent(10) {
             plan.with_late_failover(random)
+        } else if !is_routine && random.percent(40) {
+            plan.with_forgetting_alone(random)
         } else {
             plan
         }
@@ -122,6 +127,27 @@ impl Plan {
             calm_at: episode.at + episode.length + LONGEST_DEMOTION + 5 * SECOND,
             ..self
         }
+    }
+
+    /// No lease runs out meanwhile. A second episode may begin as soon as the first has ended.
+    fn with_forgetting_alone(self, random: &mut Rng) -> Self {
+        let fault = random.pick(&Fault::FORGETTING);
+        let (mut episodes, mut at) = (Vec::new(), 8 * SECOND);
+        for _ in 0..if fault == Fault::PrimaryForgets { random.u32(1..=2) } else { 1 } {
+            episodes.push(Episode { fault, at, length: random.u64(10 * MS..3 * SECOND) });
+            at += episodes[episodes.len() - 1].length + random.span(4 * SECOND);
+        }
+        let replicas = match (fault, self.layout) {
+            (Fault::LaggingFailover, Layout::Address | Layout::Cluster) => 2,
+            (Fault::PrimaryForgets, Layout::Address) => random.usize(0..=1),
+            _ => self.replicas,
+        };
+        let calm_at = at + LONGEST_DEMOTION + 5 * SECOND;
+        Self { replicas, timeout: 30 * SECOND, is_only_forgetful: true, episodes, calm_at, ..self }
+    }
+
+    pub fn has(&self, fault: Fault) -> bool {
+        self.episodes.iter().any(|episode| episode.fault == fault)
     }
 
     pub fn shards(&self) -> usize {
