@@ -84,7 +84,9 @@ local function end_run(record, ending, result, error_type)
 
   if record.state ~= 'running' then
     -- An earlier copy has stored the result. This one writes too, so that WAIT covers it.
-    expire_in(math.max(time_left(), 1))
+    -- A record that was being put back may have no TTL yet.
+    local left = time_left()
+    expire_in(left < 0 and record.keep or math.max(left, 1))
   elseif ending == 'done' or ending == 'unstorable' then
     finish(record, ending, result)
   elseif ending == 'provisional' then
