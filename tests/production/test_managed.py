@@ -1,6 +1,7 @@
 """Traits of the managed services in the deployment page, each given to a local Redis."""
 
 import re
+import time
 
 import pytest
 
@@ -127,6 +128,25 @@ def test_a_replica_with_no_address_is_not_waited_for_if_there_is_none(connect, p
     proxy.edit(reply("INFO"), list_a_replica_with_no_address)
     for client in connect(proxy, replica_timeout=60, watchdog_timeout=600):
         assert client.lock(unique()).acquire().held
+
+
+def test_a_replica_with_no_address_may_yet_be_promoted(connect, started, proxy):
+    """One that is cut off cannot be told from one that does not exist."""
+    proxy.edit(reply("INFO"), list_a_replica_with_no_address)
+    clients, promoted = connect(proxy), started(RedisServer())
+    for client in clients:
+        client.lock(unique()).acquire().release()
+    proxy.upstream_port = promoted.port
+
+    def has_moved(client):
+        hold = client.lock(unique(), lease=1).acquire()
+        found = promoted.admin.exists(hold.name)
+        hold.release()
+        return found
+
+    for client in clients:
+        # Slowly, so that nothing but the witness makes it dial.
+        eventually(lambda client=client: time.sleep(1.1) or has_moved(client), 20)
 
 
 @pytest.mark.parametrize(

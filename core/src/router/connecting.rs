@@ -40,7 +40,10 @@ impl<D: Driver> Router<D> {
         // A name may have come to point at another server, and what is known of one says nothing of another.
         let is_identified = server.info.as_ref().is_some_and(|info| info.run_id.is_some());
         let may_change = server.replicas.were_seen || self.target.discovery != Discovery::Proxy;
-        if connection.purpose.takes_scripts() && is_identified && may_change {
+        if (connection.purpose.takes_scripts() || connection.purpose == Purpose::Count)
+            && is_identified
+            && may_change
+        {
             self.send_question(id, Question::Identity);
         }
         self.open_if_greeted(id);

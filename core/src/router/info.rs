@@ -77,6 +77,7 @@ impl<D: Driver> Router<D> {
     pub(super) fn info_life(&self, server: ServerId) -> Duration {
         let (replicas, info) = (&self.servers[server].replicas, &self.servers[server].info);
         let is_missing = replicas.were_seen
+            && !replicas.were_only_listed
             && replicas.available() < self.expected_acks(server)
             && info.as_ref().is_some_and(|info| info.allows_wait);
         if is_missing { INFO_LIFE_WITHOUT_REPLICA } else { INFO_REFRESH * 2 }
@@ -121,6 +122,9 @@ impl<D: Driver> Router<D> {
                     .into(),
             );
         } else if info.allows_wait && !is_count_known {
+            if info.replicas > 0 {
+                self.servers[server].replicas.note_unproved_replica();
+            }
             self.servers[server].partial_info = Some(info);
             return self.ask(server, Question::ReplicaCount);
         }

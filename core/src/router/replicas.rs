@@ -18,6 +18,8 @@ pub(super) struct Replicas {
     syncs: u64,
     /// Whether this address has ever been seen with one.
     pub were_seen: bool,
+    /// The only one that was seen had no address, and has never acknowledged anything, so it may not exist.
+    pub were_only_listed: bool,
     /// Set while fewer than are listed can acknowledge, as when one is frozen, cut off or still loading.
     pub acknowledging: Option<u32>,
     /// When a `WAIT` first came up short, if none has succeeded since.
@@ -99,6 +101,13 @@ impl Replicas {
         self.run_id.clone_from(&info.run_id);
         (self.listed, self.syncs) = (info.replicas, info.syncs);
         self.were_seen |= info.replicas > 0;
+        self.were_only_listed &= info.replicas == 0;
+    }
+
+    /// A replica with no address that does not acknowledge may be a real one that is cut off, and about to be promoted.
+    /// So it is not waited for, but writes need a witness.
+    pub fn note_unproved_replica(&mut self) {
+        self.were_only_listed |= !std::mem::replace(&mut self.were_seen, true);
     }
 
     /// A replica may have recovered while the client was idle. One more `WAIT` shows whether it has.
