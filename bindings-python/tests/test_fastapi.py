@@ -203,33 +203,49 @@ def test_a_file_is_sent_before_the_dependency_that_made_it_ends(serving, tmp_pat
     assert (first.body, first.is_whole, retry.body, retry.is_replay) == (b"paid", True) * 2
 
 
-@pytest.mark.parametrize("has_session", [False, True])
-def test_background_tasks_keep_their_place_after_the_response(serving, has_session):
-    steps = []
+@either_scope
+def test_a_response_with_background_tasks_is_sent_after_the_commit(serving, ends_with):
+    calls, steps = [], []
 
     async def session():
         yield
-        steps.append("commit")
+        steps.append(("commit", bool(calls[0].sent)))
+
+    async def mail():
+        steps.append(("mail", bool(calls[0].sent)))
+
+    async def pay(tasks: BackgroundTasks):
+        tasks.add_task(mail)
 
     async def main():
-        may_end = asyncio.Event()
+        app = serving(pay, dependencies=[Depends(session, scope=ends_with)])
+        calls.append(post(app))
+        await calls[0].is_answered.wait()
+        return await post(app), await calls[0]
 
-        async def mail():
-            await may_end.wait()
-            steps.append("mail")
+    retry, first = asyncio.run(main())
+    assert (first.status, retry.status, retry.is_replay) == (201, 201, True)
+    if ends_with == "request":
+        assert steps == [("mail", False), ("commit", False)]
+    else:
+        assert steps == [("commit", False), ("mail", True)]
 
-        async def pay(tasks: BackgroundTasks):
-            tasks.add_task(mail)
 
-        app = serving(pay, dependencies=[Depends(session)] * has_session)
-        await (first := post(app)).is_answered.wait()
-        early = await post(app)
-        may_end.set()
-        await first
-        return early.status, (await post(app)).status
+@pytest.mark.parametrize("failing", ["task", "commit"])
+def test_background_tasks_let_no_success_out_that_is_rolled_back(serving, unknown, failing):
+    def session():
+        yield
+        assert failing != "commit"
 
-    assert asyncio.run(main()) == (409 if has_session else 201, 201)
-    assert steps == ["mail", "commit"][: 1 + has_session]
+    def mail():
+        assert failing != "task"
+
+    def pay(tasks: BackgroundTasks):
+        tasks.add_task(mail)
+
+    app = serving(pay, dependencies=[Depends(session)])
+    first, retry = posted(app), posted(app)
+    assert (first.status, first.is_whole, retry.status, len(unknown())) == (500, True, 500, 1)
 
 
 @either_scope
@@ -258,7 +274,10 @@ def test_locked_lasts_until_the_commit(serving, aio_client, name, ends_with, loc
 def test_locked_ends_before_the_response_unless_work_is_left(aio_client, client, name):
     app, lock, seen = FastAPI(), locked(aio_client.lock(name)), []
 
-    @app.post("/")
+    async def session():
+        yield
+
+    @app.post("/", dependencies=[Depends(session, scope="function")])
     def pay(tasks: BackgroundTasks, hold=lock):
         tasks.add_task(lambda: seen.append(hold.held))
 

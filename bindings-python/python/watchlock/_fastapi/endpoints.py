@@ -34,5 +34,13 @@ def request_stack(scope: Mapping[str, Any]) -> AsyncExitStack:
     return stack
 
 
-def is_empty(stack: Any) -> bool:
-    return not stack._exit_callbacks
+def has_request_dependencies(scope: Mapping[str, Any]) -> bool:
+    """Whether the request's stack has more than the cancel scope that FastAPI keeps there.
+
+    An async dependency with `yield` brings that about, even if it is given `scope="function"`.
+    """
+    stack: Any = request_stack(scope)
+    cancel_scopes = scope.get("fastapi_async_cleanup_scopes", {})
+    own = [cancel_scopes, *cancel_scopes.values()]
+    exits = (getattr(each, "__wrapped__", each) for _, each in stack._exit_callbacks)
+    return any(all(getattr(each, "__self__", None) is not it for it in own) for each in exits)

@@ -11,7 +11,7 @@ from fastapi import HTTPException
 from .. import aio
 from .._errors import Busy, Closed, InvalidArgument, LockLost, Unavailable
 from .._runtime.aio_loss import Canceller
-from .endpoints import function_stack, is_empty, kind_of, request_stack
+from .endpoints import function_stack, has_request_dependencies, kind_of, request_stack
 
 
 async def hold_for_request(lock: object, scope: Mapping[str, Any]) -> aio.Hold:
@@ -26,7 +26,7 @@ async def hold_for_request(lock: object, scope: Mapping[str, Any]) -> aio.Hold:
 
     async def after_function(*error: Any) -> None:
         # A generator runs only as its response is sent.
-        if is_empty(request_stack(scope)) and kind in ("async", "blocking"):
+        if not has_request_dependencies(scope) and kind in ("async", "blocking"):
             await holding.__aexit__(*error)
         else:
             _close_last(request_stack(scope), holding)

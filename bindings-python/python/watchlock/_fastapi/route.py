@@ -14,7 +14,7 @@ from .._base.context import open_scope
 from .._http.exchange import App, Exchange, Receive, Scope, Send, serve
 from .._http.policy import Policy
 from .._http.run import Run
-from .endpoints import function_stack, is_empty, kind_of, request_stack
+from .endpoints import function_stack, has_request_dependencies, kind_of, request_stack
 
 
 class _Call:
@@ -47,12 +47,13 @@ class _Call:
         """FastAPI would end the dependencies only after it has sent the response."""
         run, scope = await self.begin(), self.request.scope
         await function_stack(scope).aclose()
-        if is_empty(request_stack(scope)):
+        if not has_request_dependencies(scope):
             return
         # A stream, a file or a background task may still use what a dependency gave.
+        is_stream = not hasattr(response, "body")
         has_tasks = bool(getattr(response.background, "tasks", response.background))
-        if has_tasks or not hasattr(response, "body"):
-            return self.exchange.defer(run, holds_back=not has_tasks)
+        if is_stream or has_tasks:
+            return self.exchange.defer(run, is_stream=is_stream)
         await request_stack(scope).aclose()
 
 

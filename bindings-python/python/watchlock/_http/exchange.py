@@ -63,7 +63,7 @@ class Exchange:
         self._answer: Answer | None = None
         self._beginning = asyncio.Lock()
         self._has_given_body = self._has_started = False
-        self._is_deferred = self._holds_back = False
+        self._is_deferred = self._is_stream = False
         self._held_back: list[Message] = []
         self._may_see_disconnect = asyncio.Event()
         self.has_client = True
@@ -87,13 +87,13 @@ class Exchange:
         if self._run is not None:
             self._run.note_raised(error)
 
-    def defer(self, run: Run, *, holds_back: bool) -> None:
+    def defer(self, run: Run, *, is_stream: bool) -> None:
         """The application commits after it has sent its response, so that is stored on return.
 
-        With `holds_back`, the client gets the end of the response only then.
+        The client gets the response only then or, of a stream, its end.
         """
         run.defer()
-        self._is_deferred, self._holds_back = True, holds_back
+        self._is_deferred, self._is_stream = True, is_stream
 
     async def handle(self, keyed: Callable[["Exchange"], App], scope: Scope) -> None:
         try:
@@ -143,7 +143,9 @@ class Exchange:
             is_last = run.add(message.get("body", b"")) or not message.get("more_body")
         if run is not None and is_last:
             await run.aend()
-        if run is not None and run.is_recorded and self._holds_back:
+        if self._is_deferred and not self._is_stream:
+            self._held_back.append(message)
+        elif run is not None and run.is_recorded and self._is_deferred:
             # A body that is too large to store goes on, one part behind.
             if message.get("body"):
                 await self._pass_on_held_back()
