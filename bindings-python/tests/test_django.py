@@ -334,6 +334,32 @@ def test_a_rollback_further_out_is_an_unknown_outcome(route, keyed, payments, fl
     assert ([send().status_code for _ in range(2)], payments()) == ([201, 500], 0)
 
 
+@either_flavour
+@pytest.mark.parametrize("by", ["view", "decorator"])
+@pytest.mark.parametrize("word", ["header", "store"])
+def test_a_response_that_frees_its_key_does_so_after_a_rollback(
+    route, keyed, payments, unknown, flavour, by, word
+):
+    @keyed(**{"store": lambda *_: False} if word == "store" else {})
+    def quote(_):
+        headers = {"Idempotency-Store": "false"} if word == "header" else {}
+        response = (Response if flavour == "rest" else JsonResponse)(book(), headers=headers)
+        transaction.set_rollback(by == "view")
+        return response
+
+    view = api_view(["POST"])(quote) if flavour == "rest" else quote
+
+    def dry_run(request):
+        response = view(request)
+        transaction.set_rollback(True)
+        return response
+
+    route(dry_run, is_atomic=True)
+    first, retry = send(), send()
+    assert (first.status_code, retry.status_code, payments(), len(unknown())) == (200, 200, 0, 0)
+    assert first.content != retry.content
+
+
 @pytest.mark.parametrize(
     ("flavour", "error", "status"),
     [

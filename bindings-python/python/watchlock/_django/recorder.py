@@ -38,7 +38,7 @@ class Recorder:
         self._rest_view: Any = (getattr(request, "parser_context", None) or {}).get("view")
         self._unrendered: Any = None
         self._commits_awaited = 0
-        self._has_response = False
+        self._has_response = self._is_rolled_back = False
 
     def returned(self, response: Any, routes: bool) -> Any:
         with self.run.handling():
@@ -79,7 +79,7 @@ class Recorder:
                 connection.on_commit(self._note_commit)
             elif status < 400:
                 # It reports a success, and is about to be rolled back.
-                self.run.fail(None)
+                self._is_rolled_back = True
 
     def _note_commit(self) -> None:
         self._commits_awaited -= 1
@@ -113,7 +113,10 @@ class Recorder:
         run, request, self._has_response = self.run, self._request, True
         for name, value in run.added_headers:
             response[name] = value
-        if run.start(response.status_code, response.items()):
+        is_whole = run.start(response.status_code, response.items())
+        if self._is_rolled_back:
+            run.roll_back()
+        elif is_whole:
             run.end()
         elif not response.streaming:
             run.add(response.content)
@@ -136,11 +139,13 @@ class Recorder:
 
     def finish(self) -> None:
         with contextlib.suppress(Exception), self.run.handling():
-            if self._commits_awaited or not (self._has_response or self._unrendered is not None):
-                self.run.fail(None)
-            elif not self._has_response:
+            if not self._has_response and self._unrendered is not None:
                 # Its client has left, and Django has dropped it.
                 self._unrendered.render()
+            if not self._has_response:
+                self.run.fail(None)
+            elif self._commits_awaited:
+                self.run.roll_back()
 
 
 @receiver(got_request_exception)  # type: ignore[untyped-decorator, unused-ignore]

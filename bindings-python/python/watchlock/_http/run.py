@@ -91,6 +91,16 @@ class Run:
         self._note_failed(error)
         await self.aend()
 
+    def roll_back(self) -> None:
+        """The response's unit of work is undone. Unless it frees the key, that is a failure."""
+        if self.is_over:
+            return
+        kind, _, cause = self._recording.finish()
+        if kind != "retryable":
+            self._recording.fail(cause or "rolled back")
+        self._deferrals = 0
+        self.end()
+
     def cancel(self) -> None:
         """A run that has not ended counts as a crash."""
         self.is_recorded = self.is_over = True
