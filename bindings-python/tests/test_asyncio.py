@@ -7,6 +7,7 @@ import os
 import queue
 import sys
 import time
+import unittest
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -237,3 +238,22 @@ def test_a_task_that_stops_the_loop_strands_no_call_of_the_same_batch(name, erro
             loop.run_forever()
         assert isinstance(stopper.exception(), error)
         assert not loop.run_until_complete(asyncio.wait(others, timeout=10))[1]
+
+
+def test_unittest_ends_a_scope_as_a_cleanup(aio_client, client, name):
+    """It takes `__aexit__` for a plain function, so calls it off the loop and awaits nothing."""
+    lock = aio_client.lock(name, wait=PATIENCE, reentrant=False)
+
+    class Case(unittest.IsolatedAsyncioTestCase):
+        async def test_by_hand(self):
+            await lock.__aenter__()
+            self.addAsyncCleanup(lock.__aexit__, None, None, None)
+
+        async def test_entered(self):
+            await self.enterAsyncContext(lock)
+
+    result = unittest.TestResult()
+    for test in ["test_by_hand", "test_entered"][: 1 + (sys.version_info >= (3, 11))]:
+        Case(test).run(result)
+    assert result.errors == result.failures == []
+    eventually(lambda: not client.lock(name).status().locked)

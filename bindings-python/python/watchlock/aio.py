@@ -200,7 +200,8 @@ class Lock(BaseLock[Hold]):
         cancelled_by = hold._canceller.stop()
         # The release begins before it is awaited, and with no error about there is no more to do.
         # Going through the steps would cost 12% more CPU for each scope, with 64 tasks.
-        if kind is None and hold._span is None:
+        # unittest calls a cleanup off the loop and drops the steps, whose clean-up releases.
+        if kind is None and hold._span is None and asyncio._get_running_loop():
             return self._client._run(Command.release(hold._state))
         steps = self._release_scope(hold, kind, cancelled_by)
         return awaitable_with_cleanup(steps, hold._state.release_in_background)
