@@ -23,7 +23,10 @@ export type Connection =
 export interface Runner extends Statements {
   /** Whether each placeholder has to be a `?`. */
   wantsQuestion?: boolean;
-  /** Whether the last write is known to have been committed by itself. */
+  /**
+   * Whether the last write is known to have been committed by itself. A pool always counts as outside: after a `BEGIN`
+   * through it, any later statement may go to another connection.
+   */
   isOutside?: boolean;
 }
 
@@ -57,7 +60,8 @@ export function runnerFor(connection: unknown): Runner {
   }
   if ("escapeId" in known && "execute" in known) return mysql2(known.promise?.() ?? known);
   if ("escapeLiteral" in known || "Client" in known) {
-    return { dialect: "postgres", run: async (sql, values) => rowsOf(await known.query(sql, values)) };
+    const run: Runner["run"] = async (sql, values) => rowsOf(await known.query(sql, values));
+    return { dialect: "postgres", run, isOutside: "totalCount" in known };
   }
   // It is not quoted, since a connection has a password.
   throw new InvalidArgument(
@@ -91,12 +95,13 @@ function knex(transaction: Known): Runner {
 }
 
 function mysql2(connection: Known): Runner {
+  const isPool = "getConnection" in connection;
   const runner: Runner = {
     dialect: "mysql",
     async run(sql, values) {
       const [result] = (await connection.query(sql, values)) as [{ serverStatus?: number }];
       // The lowest bit of the status that follows a write says whether a transaction is open.
-      if (result.serverStatus !== undefined) runner.isOutside = result.serverStatus % 2 === 0;
+      if (result.serverStatus !== undefined) runner.isOutside = isPool || result.serverStatus % 2 === 0;
       return result;
     },
   };

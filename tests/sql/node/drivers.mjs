@@ -116,3 +116,18 @@ for (const [library, open] of Object.entries(LIBRARIES)) {
     await assert.rejects(refused, { code: "LOCK_LOST", message: /a later holder/ });
   });
 }
+
+for (const [library, open] of Object.entries({
+  pg: () => new pg.Pool({ connectionString: urls.postgres }),
+  mysql2: () => mysql.createPool(urls.mysql),
+})) {
+  test(`a pool of ${library} is refused although BEGIN was sent through it`, async (t) => {
+    const pool = open();
+    const client = new Client(urls.redis[0]);
+    t.after(() => Promise.all([pool.end(), client.close()]));
+    await createTable(pool);
+    await pool.query("BEGIN");
+    const fenced = client.lock(`a pool of ${library}`).run((hold) => fence(pool, hold));
+    await assert.rejects(fenced, { code: "INVALID_ARGUMENT", message: /give fence its connection/ });
+  });
+}
