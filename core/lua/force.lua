@@ -1,7 +1,7 @@
 -- Ends other people's holds. A second copy of the request never ends one that began after the first.
 -- Takes: `list_holds()`, which gives a list of { id or owner, token }, or nil and what else the key holds; `free(holds, is_all)`;
 --        ARGV[4] = for how many ms a copy may come; ARGV[5], ARGV[6] = the token and the id that a hold must have, or ''.
--- Replies: 'released', 'gone' if there was no such hold, or 'other <occupant>'.
+-- Replies: 'released' and any text that `free` returns, 'gone' if there was no such hold, or 'other <occupant>'.
 local mark_ttl, only_token, only_id = tonumber(ARGV[4]), ARGV[5], ARGV[6]
 
 redis.call('ZREM', deadlines_key, '') -- Once a script has written, Redis lets it go on at maxmemory.
@@ -28,10 +28,11 @@ for _, held in ipairs(holds) do
     if is_buried(mark) then chosen[#chosen + 1] = held end
   end
 end
+local receipt
 if chosen[1] then
   bury(owner .. ' begun', mark_ttl)
   next_token() -- To a holder that finds its hold missing, the name has been granted since, so it does not put that back.
-  free(chosen, #chosen == #holds)
+  receipt = free(chosen, #chosen == #holds)
   -- Each of watchlock's holders is told to check its hold.
   for _, held in ipairs(chosen) do
     local client, number = (held.owner or held.id):match('^([^:]+):(%d+)$')
@@ -41,4 +42,4 @@ end
 
 local outcome = (chosen[1] or earlier) and 'released' or 'gone'
 bury(owner .. ' ' .. outcome, mark_ttl)
-return outcome
+return outcome .. (receipt or '')

@@ -7,12 +7,14 @@
 use std::time::Duration;
 
 use super::state::Engine;
+use super::state::grant::Queue;
 use super::state::ids::OwnerId;
-use super::state::operation::{Operation, OperationKind};
-use super::state::release::{Release, Way};
+use super::state::name::Name;
+use super::state::operation::{Force, Operation, OperationKind};
+use super::state::release::{Granted, Release, Way};
 use super::state::timers::Timer;
 use crate::inspection::sorting::sorted;
-use crate::{Era, Event, Restored, Transport};
+use crate::{Ending, Era, Event, LossReason, Restored, Transport};
 
 /// How many of the journal's entries are on their way at once, so that renewals are not kept waiting behind them.
 const WINDOW: usize = 256;
@@ -69,6 +71,22 @@ impl<T: Transport> Engine<T> {
         } else if let Some(era) = era.filter(|_| release.ends_grant()) {
             self.journal.add(release, era, self.now);
         }
+    }
+
+    /// An operator's result is remembered as a runner's is, and a key that has been forgotten on purpose is not.
+    pub(super) fn remember_settled(&mut self, force: Force, era: Option<Era>) -> Option<()> {
+        let record = force.name.spec.record.as_ref()?;
+        let Some(result) = force.result else {
+            self.journal.forget(force.name.text());
+            return Some(());
+        };
+        let (bare, token, attempt) = record.settled(force.name.text(), &force.receipt?)?;
+        let (since, era) = (self.now, era?);
+        let granted = Granted { since, token, attempt, era, lapse: (since, LossReason::Removed), queue: Queue::None };
+        let release = Release::undoing(Name { spec: bare.spec(&self.config)?, index: 0 }, force.owner, false);
+        let release = Release { granted: Some(granted), ending: Some(Ending::Returned(result)), ..release };
+        self.journal.add(release, era, since);
+        Some(())
     }
 
     /// Takes note of an operation whose reply says that it has put something back.

@@ -27,6 +27,7 @@ use std::sync::Arc;
 
 use http::{HeaderName, Method};
 
+pub(crate) use self::claim::check_result;
 pub use self::claim::{Claim, keys_of};
 pub use self::fingerprint::Request;
 use self::problem::Problem;

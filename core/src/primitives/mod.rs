@@ -236,6 +236,9 @@ pub(crate) trait Record: Debug + Send + Sync {
 
     /// The least that is needed to write it again with an unknown outcome.
     fn bare(&self, spec: &LockSpec) -> BareRecord;
+
+    /// The same, with a token and an attempt, from what `force` has said of a result that it has stored.
+    fn settled(&self, key: &str, receipt: &str) -> Option<(BareRecord, u64, u32)>;
 }
 
 /// Something that a primitive can be asked about one name, by a script that takes only the key.

@@ -270,6 +270,12 @@ impl Record for Terms {
     fn bare(&self, spec: &LockSpec) -> BareRecord {
         BareRecord { text: [&spec.want, " ", spec.name()].concat().into(), keep: self.keep_unknown }
     }
+
+    fn settled(&self, key: &str, receipt: &str) -> Option<(BareRecord, u64, u32)> {
+        let [token, attempt, keep, want] = receipt.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let (text, keep) = ([want, " ", key].concat().into(), Duration::from_millis(keep.parse().ok()?));
+        Some((BareRecord { text, keep }, token.parse().ok()?, attempt.parse().ok()?))
+    }
 }
 
 /// A key and its fingerprint, in little memory.

@@ -206,6 +206,23 @@ fn past_its_size_the_journal_keeps_only_keys_and_past_its_time_nothing() {
 }
 
 #[test]
+fn what_an_operator_has_resolved_comes_back_and_wins_over_the_failed_run() {
+    for (runner, operator) in [(A, C), (C, A), (A, A)] {
+        let mut rig = Rig::new();
+        let run = once(&mut rig, runner, "k");
+        rig.end(run, Ending::Provisional { result: "504".into(), error: "status 504".into() });
+        let spec = LockSpec::once(rig.engine(operator).config(), "k", &OnceOptions::default()).unwrap();
+        rig.call(operator, Command::Settle(spec, Some("201".into()), SettleOptions::default()));
+        for keeps_data in [true, false, false] {
+            rig.replace_server(if keeps_data { rig.server.clone() } else { Server::default() });
+            rig.sleep(3_000);
+            let retry = once(&mut rig, B, "k");
+            assert_eq!(rig.result(retry), Ok(Outcome::Replayed("201".into())));
+        }
+    }
+}
+
+#[test]
 fn a_key_that_was_forgotten_does_not_come_back() {
     for (client, keeps_data) in [(A, false), (B, true)] {
         let mut rig = Rig::new();

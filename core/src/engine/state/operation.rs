@@ -70,6 +70,8 @@ pub(crate) struct Force {
     pub options: ForceOptions,
     /// What to store in the name's record.
     pub result: Option<String>,
+    /// What Redis has said of that record.
+    pub receipt: Option<String>,
 }
 
 impl OperationKind {
@@ -140,6 +142,10 @@ impl Operation {
             && release.restore_if_forgotten(reply)
         {
             return Ok(Answer::Later(now));
+        }
+        if let (Op::Force(force), Some(receipt)) = (&mut self.kind, text.strip_prefix("released ")) {
+            force.receipt = Some(receipt.into());
+            return require_replicas(reply).map(|()| Answer::Ended(Ok(Outcome::Freed(true))));
         }
         let is_held = time_held(text, Duration::ZERO).is_some();
         let outcome = match (&mut self.kind, text) {

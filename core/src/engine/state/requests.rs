@@ -271,7 +271,7 @@ impl RequestBuilder {
         request
     }
 
-    pub fn force(&self, Force { name, primitive, owner, options, result }: &Force) -> Request {
+    pub fn force(&self, Force { name, primitive, owner, options, result, .. }: &Force) -> Request {
         let mut request = self.with_all_keys(primitive.scripts.force, Lane::Caller, primitive, name);
         self.push_owner(&mut request, *owner);
         self.push_details(&mut request, "", "-", Duration::ZERO);
