@@ -11,7 +11,8 @@ from production.topologies import Cluster, Sentinel
 from .java import Java
 
 DURATION = 60
-RESUME_WITHIN = 2
+# Grants pause for 2 s on the new primary.
+RESUME_WITHIN = 4
 # Redisson does not go on trying to release, so a lock that it held at the kill has to expire.
 JAVA_TIMEOUT = 3
 

@@ -50,14 +50,23 @@ impl<T: Transport> Engine<T> {
             return self.calls.set_result(call, Err(error));
         }
         #[cfg(feature = "idempotency")]
-        if let Some(Err(error)) = result.as_ref().map(|json| crate::idempotency::check_result(spec.name(), json)) {
+        if let Some(Err(error)) =
+            result.as_ref().map(|json| crate::idempotency::check_result(spec.name(), json))
+        {
             return self.calls.set_result(call, Err(error));
         }
         self.calls.set_result(call, Ok(Outcome::Freed(false)));
         for index in 0..spec.targets.len() {
             let (name, primitive, owner) =
                 (Name { spec: spec.clone(), index }, spec.primitive, self.ids.owner());
-            let force = Force { name, primitive, owner, options: options.clone(), result: result.clone(), receipt: None };
+            let force = Force {
+                name,
+                primitive,
+                owner,
+                options: options.clone(),
+                result: result.clone(),
+                receipt: None,
+            };
             self.begin_operation(OperationKind::Force(force), Some(call));
         }
     }
@@ -308,7 +317,9 @@ impl<T: Transport> Engine<T> {
                 self.go_on(hold)?;
             }
             OperationKind::Release(release) => self.remember(release, operation.counted_in),
-            OperationKind::Force(force) if has_freed => _ = self.remember_settled(force, operation.counted_in),
+            OperationKind::Force(force) if has_freed => {
+                _ = self.remember_settled(force, operation.counted_in)
+            }
             OperationKind::Detach(detach) => match delivered_to {
                 Some(call) => _ = self.tickets.insert(call, detach),
                 None => self.undo_detach(detach),
