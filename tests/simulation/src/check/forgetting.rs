@@ -83,8 +83,6 @@ impl World<'_> {
             grant.removed_on = Some(generation);
         }
         self.ledger.forget(now, is_affected);
-        // It may have been put back since it was last lost.
-        self.ledger.grants.iter_mut().filter(|it| is_affected(it)).for_each(|it| it.forgotten_at = Some(now));
         if name.is_none() {
             self.note_lost_tokens();
             self.ledger.forced.clear();

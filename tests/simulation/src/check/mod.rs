@@ -180,7 +180,8 @@ impl Ledger {
         self.is_order_unknown = true;
         self.stored.take_if(|(grant, _)| is_affected(&self.grants[*grant]));
         for grant in self.grants.iter_mut().filter(|grant| is_affected(grant)) {
-            grant.forgotten_at.get_or_insert(now);
+            // It may have been put back since it was last lost.
+            grant.forgotten_at = Some(now);
         }
     }
 }

@@ -27,7 +27,7 @@ impl World<'_> {
     /// A release by one caller takes the hold from all, and they have to be told as of any removal.
     pub fn note_release_by_owner(&mut self, job: usize) {
         for grant in &self.jobs[job].grants {
-            self.ledger.grants[*grant].forgotten_at.get_or_insert(self.now);
+            self.ledger.grants[*grant].forgotten_at = Some(self.now);
         }
     }
 }
