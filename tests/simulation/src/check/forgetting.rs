@@ -1,7 +1,8 @@
 //! What Redis forgets has to be put back, and what is removed on purpose must not be.
 //!
 //! A grant counts as forgotten, and so may overlap others, only within the stated limits: its client was held up or
-//! had gone, it had been passed to a ticket, Redisson uses the name, or the server has a later token for that.
+//! had gone, it had been passed to a ticket, Redisson or another primitive uses the name,
+//! or the server has a later token for that.
 
 use super::grants::may_share;
 use super::{Grant, Run};
@@ -102,7 +103,9 @@ impl World<'_> {
                 && self.restores(client, &self.ledger.grants[index])
         };
         let grant = &self.ledger.grants[index];
+        // A hold is not put back over one of another primitive.
         if is_overtaken
+            || self.plan.theme == Theme::Mixed
             || grant.ticket.is_some()
             || (self.plan.has_redisson && grant.name == 0)
             || (0..self.clients.len()).any(is_hindered)
@@ -141,6 +144,8 @@ impl World<'_> {
         let index = self.ledger.grants.iter().position(is_its);
         require!(index.is_some(), OneHolder, "{} restores what was never granted", run.owner());
         let grant = &self.ledger.grants[index.unwrap_or_default()];
+        // A result that was forgotten on purpose may come back on a later server, and gives way to the next.
+        let may_store = grant.is_once() && grant.forgotten_at.is_none();
         let is_written =
             run.reply == "held restored" || (run.reply == "released restored" && grant.is_once());
         if is_written {
@@ -160,7 +165,7 @@ impl World<'_> {
         }
         let owner = self.ledger.owner(run.owner());
         if has_ended {
-            return if run.family == "once" { self.check_store(run, &run.arguments[16..]) } else { Ok(()) };
+            return if may_store { self.check_store(run, &run.arguments[16..]) } else { Ok(()) };
         }
         let is_late =
             owner.released_on == Some(generation) && !run.flight.is_duplicate && run.family != "once";
