@@ -101,16 +101,17 @@ impl World<'_> {
         (0..self.jobs.len()).try_for_each(|job| self.check_hold_is_stored(job))
     }
 
+    /// A client that has been shown no replica does not ask where its address leads, and so may believe a former primary.
+    fn is_unaware(&self, job: usize) -> bool {
+        self.plan.layout == Layout::Address && !self.clients[self.jobs[job].client].has_seen_replica
+    }
+
     pub(super) fn check_loss(&mut self, job: usize, error: &Error) -> Checked {
         self.tally.count("router: holds lost");
-        // A client that has been shown no replica does not ask where each connection leads, and so may believe a former
-        // primary that still takes writes.
-        let is_unaware =
-            self.plan.layout == Layout::Address && !self.clients[self.jobs[job].client].has_seen_replica;
         let may_be_lost = !self.plan.is_routine
             && !self.plan.is_only_forgetful
             && !self.plan.is_late_failover
-            && (is_unaware || error.loss_reason() == Some(LossReason::Expired));
+            && (self.is_unaware(job) || error.loss_reason() == Some(LossReason::Expired));
         require_of!(self, self.jobs[job].name, may_be_lost, LiveHolderKeepsIt, "job {job}: {error}");
         Ok(())
     }
@@ -140,7 +141,7 @@ impl World<'_> {
                 require_of!(
                     self,
                     name,
-                    is_lossy,
+                    is_lossy || (self.plan.replicas > 0 && self.is_unaware(job)),
                     LiveHolderKeepsIt,
                     "job {job}, though nobody crashed: {error}"
                 );

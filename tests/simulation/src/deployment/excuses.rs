@@ -28,6 +28,8 @@ struct Write {
     name: usize,
     at: Time,
     is_replicated: bool,
+    /// Its node had been replaced already, and its client had yet to learn of that.
+    is_on_former_primary: bool,
     /// Its node has since restarted with less than it had.
     was_in_memory: bool,
 }
@@ -83,6 +85,7 @@ impl World<'_> {
                     name,
                     at,
                     is_replicated: false,
+                    is_on_former_primary: !self.primaries.contains(&node),
                     was_in_memory: false,
                 });
             }
@@ -170,6 +173,11 @@ impl World<'_> {
         self.plan.episodes.iter().filter(is_near).count() > 1
     }
 
+    /// Whether the name has been in use on both sides of a failover, which only the witnesses can prevent.
+    fn was_split(&self, name: usize) -> bool {
+        self.excuses.writes.iter().any(|write| write.name == name && write.is_on_former_primary)
+    }
+
     pub(super) fn is_excused(&mut self, name: usize) -> bool {
         let is_excused = match self.names[name].removed_at {
             Some(_) if self.plan.has(Fault::Deletion) => true,
@@ -188,7 +196,9 @@ impl World<'_> {
             None => {
                 !self.plan.is_only_forgetful
                     && self.is_forgotten(name)
-                    && (self.was_hidden() || self.jobs_on(name).any(|(_, job)| self.was_hindered(job.client)))
+                    && (self.was_hidden()
+                        || self.was_split(name)
+                        || self.jobs_on(name).any(|(_, job)| self.was_hindered(job.client)))
             }
         };
         if is_excused {
