@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use watchlock_runtime::core::{Error, Notice, Outcome};
-use watchlock_runtime::{Credentials, Host, Message, Mutex, Port, Testing};
+use watchlock_runtime::{ClientHandle, Credentials, Message, Mutex, Port, Testing};
 
 use crate::command::PyCommand;
 use crate::inbox::{Inbox, Observer};
@@ -20,7 +20,7 @@ const SIGNAL_CHECK: Duration = Duration::from_millis(50);
 
 #[pyclass(frozen, module = "watchlock._native")]
 pub struct NativeClient {
-    pub host: Host,
+    pub handle: ClientHandle,
     pub inbox: Inbox,
     idle: Mutex<Pool>,
     queue: WakeQueue,
@@ -59,7 +59,7 @@ impl WakingPort {
         let waker = Waker::default();
         let own_waker = waker.clone();
         let watches_sockets = watches_sockets && cfg!(unix);
-        Self { port: Port::new(client.host.clone(), watches_sockets, move || own_waker.wake()), waker }
+        Self { port: Port::new(client.handle.clone(), watches_sockets, move || own_waker.wake()), waker }
     }
 
     /// Makes a call and waits for it. The outer error is a signal handler's.
@@ -76,7 +76,7 @@ impl WakingPort {
                 let timeout = if is_main_thread { SIGNAL_CHECK } else { Duration::MAX };
                 self.waker.poll(port.sockets(), timeout).into_iter().for_each(|id| port.read(id));
             } else if self.waker.sleep_in(&client.queue) {
-                client.host.wake_watchdog();
+                client.handle.wake_watchdog();
             }
         };
         // A thread that waited for the engine with the GIL would hold up all the others.
@@ -95,7 +95,7 @@ impl WakingPort {
             self.waker.reset();
             // Before a result is taken, so that an interrupted call can still be undone.
             py.check_signals()?;
-            if self.port.host().is_inherited() {
+            if self.port.handle().is_inherited() {
                 return Err(values::forked());
             }
             // The hold begins only now that the GIL is back, which may have taken longer than a lease.
@@ -114,7 +114,7 @@ impl WakingPort {
 
 impl NativeClient {
     fn testing(&self) -> PyResult<Testing> {
-        self.host.testing().map_err(values::exception)
+        self.handle.testing().map_err(values::exception)
     }
 }
 
@@ -123,9 +123,9 @@ impl NativeClient {
     /// The client's messages go to `inbox` under `key`; with `reports_holds`, also each acquire and release.
     #[new]
     fn new(settings: &Settings, inbox: &Inbox, key: u64, reports_holds: bool) -> PyResult<Self> {
-        let host = settings.host()?;
-        host.observe(Arc::new(Observer { inbox: inbox.clone(), client: key }), reports_holds);
-        Ok(Self { host, inbox: inbox.clone(), idle: Mutex::default(), queue: WakeQueue::default() })
+        let handle = settings.handle()?;
+        handle.observe(Arc::new(Observer { inbox: inbox.clone(), client: key }), reports_holds);
+        Ok(Self { handle, inbox: inbox.clone(), idle: Mutex::default(), queue: WakeQueue::default() })
     }
 
     /// Makes a call and waits for it without the GIL.
@@ -133,7 +133,7 @@ impl NativeClient {
         let idle = self.idle.lock().take();
         let mut waking = idle.unwrap_or_else(|| {
             // Its thread sets up process-wide state as it starts. With the GIL held, no fork can cut that short.
-            self.host.wake_watchdog();
+            self.handle.wake_watchdog();
             WakingPort::new(self, true)
         });
         // An interruption drops the port, which hands its unanswered requests to the watchdog.
@@ -143,19 +143,19 @@ impl NativeClient {
     }
 
     fn stats<'py>(&self, py: Python<'py>) -> Value<'py> {
-        records::stats(py, self.host.stats())
+        records::stats(py, self.handle.stats())
     }
 
     fn provide_credentials(&self, username: Option<String>, password: String) {
-        self.host.provide_credentials(Ok(Credentials { username, password }));
+        self.handle.provide_credentials(Ok(Credentials { username, password }));
     }
 
     fn fail_credentials(&self, cause: String) {
-        self.host.provide_credentials(Err(cause));
+        self.handle.provide_credentials(Err(cause));
     }
 
     fn closer(&self) -> Closer {
-        Closer(self.host.closer())
+        Closer(self.handle.closer())
     }
 
     fn check_testing(&self) -> PyResult<()> {

@@ -52,17 +52,17 @@ impl PyCommand {
         inbox: &Inbox,
         start: impl FnOnce(&mut Port, Command<Mailbox>) -> Id,
     ) -> PyResult<Option<Id>> {
-        let host = port.host();
+        let handle = port.handle();
         // The engine judges an open hold. One that has ended, or is the parent process's, has its error ready.
-        let id_of = |hold: &Py<HoldState>| match hold.get().id_in(host) {
+        let id_of = |hold: &Py<HoldState>| match hold.get().id_in(handle) {
             Some(id) => Ok(id),
             None => Err(values::exception(hold.get().verify().err().unwrap_or_else(Error::released))),
         };
         let new_watcher = || Watcher::new(inbox.clone());
         let (state, command, watcher) = match &self.0 {
             &Call::Acquire { ref state, ref spec, ref scopes, ref within, task, is_scope, try_once } => {
-                let scopes = scopes.iter().filter_map(|scope| scope.get().id_in(host)).collect();
-                let within = within.as_ref().and_then(|hold| hold.get().id_in(host));
+                let scopes = scopes.iter().filter_map(|scope| scope.get().id_in(handle)).collect();
+                let within = within.as_ref().and_then(|hold| hold.get().id_in(handle));
                 let watcher = new_watcher();
                 let context =
                     Context::<Mailbox> { scopes, within, task, is_scope, try_once, watcher: watcher.clone() };
@@ -76,7 +76,7 @@ impl PyCommand {
             Call::NextLeader(call, spec, seen) => {
                 (call, Command::Leader(spec.clone(), Some(*seen)), new_watcher())
             }
-            Call::Release(state, ending) if state.get().id_in(host).is_none() => {
+            Call::Release(state, ending) if state.get().id_in(handle).is_none() => {
                 return state.get().release_elsewhere(ending).map(|()| None).map_err(values::exception);
             }
             Call::Release(state, ending) => {
@@ -88,7 +88,7 @@ impl PyCommand {
             Call::Plain(command) => return Ok(Some(start(port, command.clone()))),
         };
         let id = start(port, command);
-        state.get().open(Open { host: port.host().clone(), id, watcher, scope: None });
+        state.get().open(Open { handle: port.handle().clone(), id, watcher, scope: None });
         Ok(Some(id))
     }
 }

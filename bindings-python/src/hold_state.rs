@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use watchlock_runtime::core::{Command, Ending, Error, Id, LossReason, Notice};
-use watchlock_runtime::{Host, Message, Mutex, Nobody, Recipient};
+use watchlock_runtime::{ClientHandle, Message, Mutex, Nobody, Recipient};
 
 use crate::inbox::Inbox;
 use crate::values;
@@ -28,7 +28,7 @@ impl Default for State {
 
 /// A call in progress that has to be cancelled if its caller goes, or the hold that it yielded.
 pub struct Open {
-    pub host: Host,
+    pub handle: ClientHandle,
     pub id: Id,
     /// Outlives the engine's reference, so that the engine never drops a listener under its mutex.
     pub watcher: Arc<Watcher>,
@@ -42,15 +42,15 @@ impl HoldState {
     }
 
     /// Its id, if it is open and that client's.
-    pub fn id_in(&self, host: &Host) -> Option<Id> {
+    pub fn id_in(&self, handle: &ClientHandle) -> Option<Id> {
         match &*self.0.lock() {
-            State::Open(open) if open.host.serial() == host.serial() => Some(open.id),
+            State::Open(open) if open.handle.serial() == handle.serial() => Some(open.id),
             _ => None,
         }
     }
 
     /// Ends it, having run `action` if it was open and this process's own.
-    pub fn end<R>(&self, action: impl FnOnce(&Host, Id) -> R) -> Option<R> {
+    pub fn end<R>(&self, action: impl FnOnce(&ClientHandle, Id) -> R) -> Option<R> {
         // Under one lock, so that threads that end it together neither hide its loss nor overwrite it.
         let open = {
             let mut state = self.0.lock();
@@ -62,7 +62,7 @@ impl HoldState {
                 }
             }
         };
-        if open.host.is_inherited() {
+        if open.handle.is_inherited() {
             self.replace(State::Ended(Some(inherited())));
             return None;
         }
@@ -70,16 +70,16 @@ impl HoldState {
         let note_loss =
             || open.watcher.state.lock().loss.clone().map(|loss| self.replace(State::Ended(Some(loss))));
         note_loss();
-        let result = action(&open.host, open.id);
+        let result = action(&open.handle, open.id);
         note_loss();
         Some(result)
     }
 
     /// Releases a hold from before its client was opened again, whose id means nothing to the new engine.
     pub fn release_elsewhere(&self, ending: &Ending) -> Result<(), Error> {
-        let release = |host: &Host, id| {
-            let verdict = host.check(id);
-            host.start(Command::Release(id, ending.clone()), Arc::new(Nobody));
+        let release = |handle: &ClientHandle, id| {
+            let verdict = handle.check(id);
+            handle.start(Command::Release(id, ending.clone()), Arc::new(Nobody));
             verdict
         };
         self.end(release).unwrap_or(Ok(()))
@@ -87,8 +87,8 @@ impl HoldState {
 
     pub fn verify(&self) -> Result<(), Error> {
         match &*self.0.lock() {
-            State::Open(open) if open.host.is_inherited() => Err(inherited()),
-            State::Open(open) => open.host.check(open.id),
+            State::Open(open) if open.handle.is_inherited() => Err(inherited()),
+            State::Open(open) => open.handle.check(open.id),
             State::Ended(loss) => Err(loss.clone().unwrap_or_else(Error::released)),
         }
     }
@@ -142,7 +142,7 @@ impl HoldState {
     /// Has the inbox's thread call `listener` with the loss, even one that has already happened.
     fn listen(&self, listener: Py<PyAny>) {
         let watcher = match &*self.0.lock() {
-            State::Open(open) if !open.host.is_inherited() => open.watcher.clone(),
+            State::Open(open) if !open.handle.is_inherited() => open.watcher.clone(),
             _ => return,
         };
         watcher.listen(listener);
@@ -150,18 +150,18 @@ impl HoldState {
 
     /// Undoes the acquire, even one that has succeeded.
     fn cancel(&self) {
-        self.end(|host, id| host.cancel(id));
+        self.end(|handle, id| handle.cancel(id));
     }
 
     /// Releases in the background, unless that has been done.
     pub fn release_in_background(&self) {
-        self.end(|host, id| host.start(Command::Release(id, Ending::Interrupted), Arc::new(Nobody)));
+        self.end(|handle, id| handle.start(Command::Release(id, Ending::Interrupted), Arc::new(Nobody)));
     }
 }
 
 impl Drop for HoldState {
     fn drop(&mut self) {
-        self.end(|host, id| host.mark_leaked(id));
+        self.end(|handle, id| handle.mark_leaked(id));
     }
 }
 

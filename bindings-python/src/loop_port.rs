@@ -94,7 +94,7 @@ impl LoopPort {
 impl LoopPort {
     /// A gevent hub lives on in a forked child, where it must not take the parent's bytes.
     fn refuse_if_inherited(&self) -> PyResult<()> {
-        if self.client.get().host.is_inherited() { Err(values::forked()) } else { Ok(()) }
+        if self.client.get().handle.is_inherited() { Err(values::forked()) } else { Ok(()) }
     }
 }
 
@@ -109,11 +109,11 @@ pub struct Notice {
 impl Notice {
     /// Begins the hold, if this is one. False means that it ran out on the way, and the call goes on.
     fn accept(&mut self) -> PyResult<bool> {
-        let host = &self.client.get().host;
-        if host.is_inherited() {
+        let handle = &self.client.get().handle;
+        if handle.is_inherited() {
             return Err(values::forked());
         }
-        self.notice = self.notice.take().and_then(|notice| host.accept(notice));
+        self.notice = self.notice.take().and_then(|notice| handle.accept(notice));
         Ok(self.notice.is_some())
     }
 

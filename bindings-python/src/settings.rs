@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyString};
 use watchlock_runtime::core::{
     ClientConfig, ClientOptions, Kind, LockOptions, LockSpec, OnceOptions, OptionValue, distinct_names,
 };
-use watchlock_runtime::{DEFAULT_CREDENTIALS_REFRESH, Host};
+use watchlock_runtime::{ClientHandle, DEFAULT_CREDENTIALS_REFRESH};
 
 use crate::options::{self, Given, duration, integer, optional, text};
 use crate::values::exception;
@@ -22,8 +22,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn host(&self) -> PyResult<Host> {
-        Host::new(&self.url, self.options.clone(), self.credentials_refresh).map_err(exception)
+    pub fn handle(&self) -> PyResult<ClientHandle> {
+        ClientHandle::new(&self.url, self.options.clone(), self.credentials_refresh).map_err(exception)
     }
 
     fn spec(&self, kind: Kind, names: &[impl AsRef<str>], given: &Bound<'_, PyDict>) -> PyResult<Spec> {
@@ -46,7 +46,7 @@ impl Settings {
         let credentials_refresh =
             client.refresh_interval(has_credentials, DEFAULT_CREDENTIALS_REFRESH).map_err(exception)?;
         let config =
-            Host::new(&url, client.clone(), credentials_refresh).map_err(exception)?.config().clone();
+            ClientHandle::new(&url, client.clone(), credentials_refresh).map_err(exception)?.config().clone();
         Ok(Self { url, options: client, credentials_refresh, config })
     }
 

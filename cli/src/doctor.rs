@@ -93,7 +93,7 @@ fn print_findings(findings: &[Finding]) -> std::io::Result<()> {
 }
 
 async fn findings(client: &Client) -> Result<Vec<Finding>, Error> {
-    let Survey { arrangement, primaries } = Survey::of(client.host()).await?;
+    let Survey { arrangement, primaries } = Survey::of(client.handle()).await?;
     let arrangement = match arrangement {
         Arrangement::Single => "a single server".into(),
         Arrangement::Sentinel => "Sentinel".into(),

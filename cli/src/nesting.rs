@@ -17,7 +17,7 @@ const VARIABLE: &str = "WATCHLOCK_RUNS";
 
 /// A run, and the hold that its job is under.
 #[derive(Clone, Copy)]
-pub struct Run {
+pub struct Invocation {
     token: u64,
     /// The process that has the hold, which is the outermost run.
     holder: u32,
@@ -25,7 +25,7 @@ pub struct Run {
     is_shared: bool,
 }
 
-impl Run {
+impl Invocation {
     /// This run, which has got a hold with this token: the name itself, or its turn within `enclosing`.
     pub fn this(job: &Job, token: u64, enclosing: Option<Self>) -> Self {
         let (token, holder) = enclosing.map_or((token, process::id()), |outer| (outer.token, outer.holder));
@@ -85,7 +85,7 @@ impl Run {
     }
 }
 
-impl fmt::Display for Run {
+impl fmt::Display for Invocation {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let side = if self.is_shared { "shared" } else { "exclusive" };
         write!(formatter, "{}:{}:{}:{side}", self.token, self.holder, self.process)

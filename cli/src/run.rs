@@ -11,7 +11,7 @@ use watchlock::{Client, Error, Hold, Lock};
 use crate::arguments::Job;
 use crate::child::{Child, Interruptions};
 use crate::exit::{self, Stop};
-use crate::nesting::Run;
+use crate::nesting::Invocation;
 use crate::show;
 
 pub async fn run(client: &Client, job: Job) -> Result<u8, Stop> {
@@ -23,7 +23,7 @@ pub async fn run(client: &Client, job: Job) -> Result<u8, Stop> {
     };
 
     let mut command = Command::new(&job.command[0]);
-    Run::this(&job, hold.token(), enclosing).pass_to(command.args(&job.command[1..]));
+    Invocation::this(&job, hold.token(), enclosing).pass_to(command.args(&job.command[1..]));
     let mut child = Child::spawn(command, interruptions).map_err(|error| {
         let status = if error.kind() == ErrorKind::NotFound { exit::NOT_FOUND } else { exit::CANNOT_RUN };
         Stop::new(status, format!("cannot run {:?}: {error}", job.command[0]))
@@ -44,9 +44,9 @@ pub async fn run(client: &Client, job: Job) -> Result<u8, Stop> {
 }
 
 /// Takes the name or, within a run that has it, a turn under that run.
-async fn acquire(client: &Client, job: &Job) -> Result<(Hold, Option<Run>), Stop> {
+async fn acquire(client: &Client, job: &Job) -> Result<(Hold, Option<Invocation>), Stop> {
     let lock = lock_for(client, job);
-    let enclosing = Run::enclosing(job, &lock).await?;
+    let enclosing = Invocation::enclosing(job, &lock).await?;
     let turns = enclosing.map(|outer| client.rw_lock(outer.turns()));
     let lock = turns.map_or(lock, |turns| if job.shared { turns.read() } else { turns.write() });
     let lock = lock
@@ -84,7 +84,7 @@ async fn finish(child: &mut Child, job: &Job) -> u8 {
 }
 
 /// Waits until the job is no longer under its lock, and says why.
-async fn loss(hold: &Hold, enclosing: Option<Run>) -> String {
+async fn loss(hold: &Hold, enclosing: Option<Invocation>) -> String {
     tokio::select! {
         error = hold.lost() => error.to_string(),
         Some(()) = async { enclosing?.ended().await; Some(()) } => "the run around this one has ended".into(),

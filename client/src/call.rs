@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::Notify;
 use watchlock_core::{Cause, Command, Error, Id, Notice, Outcome};
 
-use watchlock_runtime::{Host, Mailbox, Message, Mutex, Recipient};
+use watchlock_runtime::{ClientHandle, Mailbox, Message, Mutex, Recipient};
 
 tokio::task_local! {
     static BLOCKING: ();
@@ -62,39 +62,43 @@ impl Slot {
 
 /// Cancels the call if it is dropped before the end.
 pub(crate) struct Call<'a> {
-    host: &'a Host,
+    handle: &'a ClientHandle,
     slot: Arc<Slot>,
     id: Option<Id>,
 }
 
 impl<'a> Call<'a> {
     /// `command` is given the call's own mailbox, to serve as a watcher.
-    pub fn start(host: &'a Host, command: impl FnOnce(Mailbox) -> Command<Mailbox>) -> Self {
+    pub fn start(handle: &'a ClientHandle, command: impl FnOnce(Mailbox) -> Command<Mailbox>) -> Self {
         let slot = Arc::new(Slot::default());
-        let start = if BLOCKING.try_with(|()| ()).is_ok() { Host::start } else { Host::start_from_task };
-        let id = start(host, command(slot.clone()), slot.clone());
-        Self { host, slot, id: Some(id) }
+        let start = if BLOCKING.try_with(|()| ()).is_ok() {
+            ClientHandle::start
+        } else {
+            ClientHandle::start_from_task
+        };
+        let id = start(handle, command(slot.clone()), slot.clone());
+        Self { handle, slot, id: Some(id) }
     }
 
     pub async fn finish(mut self) -> Result<(Outcome, Id, Arc<Slot>), Error> {
         loop {
             let notice = self.slot.wait_for(Option::take).await;
-            if let Some(Notice::Finished(id, result)) = self.host.accept(notice) {
+            if let Some(Notice::Finished(id, result)) = self.handle.accept(notice) {
                 self.id = None;
                 return result.map(|outcome| (outcome, id, self.slot.clone()));
             }
         }
     }
 
-    pub async fn outcome(host: &'a Host, command: Command<Mailbox>) -> Result<Outcome, Error> {
-        Ok(Self::start(host, |_| command).finish().await?.0)
+    pub async fn outcome(handle: &'a ClientHandle, command: Command<Mailbox>) -> Result<Outcome, Error> {
+        Ok(Self::start(handle, |_| command).finish().await?.0)
     }
 }
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
         if let Some(id) = self.id {
-            self.host.cancel(id);
+            self.handle.cancel(id);
         }
     }
 }

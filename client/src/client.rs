@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use watchlock_core::{ClientOptions, Command, DEFAULT_GRACE, Kind, LockSpec, OnceOptions, Outcome};
-use watchlock_runtime::{DEFAULT_CREDENTIALS_REFRESH, Host};
+use watchlock_runtime::{ClientHandle, DEFAULT_CREDENTIALS_REFRESH};
 
 use crate::call::{Call, unexpected};
 use crate::hold::Scope;
@@ -20,7 +20,7 @@ use crate::{
 /// and an exit does not wait for that.
 #[derive(Clone)]
 pub struct Client {
-    pub(crate) host: Host,
+    pub(crate) handle: ClientHandle,
 }
 
 impl Client {
@@ -57,12 +57,12 @@ impl Client {
 
     /// A reentrant lock. The name, of 1 to 1,024 bytes, is checked when the lock is used.
     pub fn lock(&self, name: impl Into<String>) -> Lock {
-        Lock::new(&self.host, Kind::Lock, vec![name.into()])
+        Lock::new(&self.handle, Kind::Lock, vec![name.into()])
     }
 
     /// A lock on up to 1,000 names: all or none, in any order, with duplicates ignored.
     pub fn lock_all(&self, names: impl IntoIterator<Item = impl Into<String>>) -> Lock {
-        Lock::on_all(&self.host, names.into_iter().map(Into::into))
+        Lock::on_all(&self.handle, names.into_iter().map(Into::into))
     }
 
     /// A read/write lock. Options that are set on it go for both sides.
@@ -72,7 +72,7 @@ impl Client {
 
     /// A semaphore with this many permits. Each hold takes one, or [`count`](Lock::count).
     pub fn semaphore(&self, name: impl Into<String>, permits: u32) -> Lock {
-        Lock::new(&self.host, Kind::Semaphore { permits, count: 1 }, vec![name.into()])
+        Lock::new(&self.handle, Kind::Semaphore { permits, count: 1 }, vec![name.into()])
     }
 
     /// The lock that takes over a hold that was [detached](Hold::detach), in any process or language.
@@ -80,28 +80,28 @@ impl Client {
     /// Acquiring it never waits. One taker gets the hold, with a higher token; every other, and one that comes too
     /// late, gets `LockLost`. A malformed ticket is reported as `InvalidArgument` when the lock is used.
     pub fn adopt(&self, ticket: impl Into<String>) -> Lock {
-        Lock::adopting(&self.host, ticket.into())
+        Lock::adopting(&self.handle, ticket.into())
     }
 
     /// The election with this name, which no lock should share.
     pub fn election(&self, name: impl Into<String>) -> Election {
-        Election::new(&self.host, name.into())
+        Election::new(&self.handle, name.into())
     }
 
     /// The hold of this client's innermost scope around the running code, if there is one.
     pub fn current_hold(&self) -> Option<Hold> {
-        Scope::innermost(&self.host)
+        Scope::innermost(&self.handle)
     }
 
     /// Like [`current_hold`](Self::current_hold), among the scopes that have this name or `once` key.
     pub fn current_hold_of(&self, name: &str) -> Option<Hold> {
-        Scope::innermost_named(&self.host, name)
+        Scope::innermost_named(&self.handle, name)
     }
 
     /// An operation that runs a single time for this key.
     pub fn once(&self, key: impl Into<String>) -> Once {
         Once {
-            host: self.host.clone(),
+            handle: self.handle.clone(),
             key: key.into(),
             options: OnceOptions::default(),
             retry_on: NoRetry,
@@ -147,14 +147,14 @@ impl Client {
         json: Option<String>,
         options: SettleOptions,
     ) -> Result<bool, Error> {
-        let spec = LockSpec::once(self.host.config(), key, &OnceOptions::default())?;
-        Ok(Call::outcome(&self.host, Command::Settle(spec, json, options)).await? == Outcome::Freed(true))
+        let spec = LockSpec::once(self.handle.config(), key, &OnceOptions::default())?;
+        Ok(Call::outcome(&self.handle, Command::Settle(spec, json, options)).await? == Outcome::Freed(true))
     }
 
     /// How the last run of a `once` key stands, or `None` if it has no record. Safe to drop.
     pub async fn once_status(&self, key: &str) -> Result<Option<OnceStatus>, Error> {
-        let spec = LockSpec::once(self.host.config(), key, &OnceOptions::default())?;
-        match Call::outcome(&self.host, Command::Status(spec)).await? {
+        let spec = LockSpec::once(self.handle.config(), key, &OnceOptions::default())?;
+        match Call::outcome(&self.handle, Command::Status(spec)).await? {
             Outcome::OnceStatus(status) => Ok(status.map(|status| *status)),
             other => Err(unexpected(&other)),
         }
@@ -163,7 +163,7 @@ impl Client {
     /// The held names and the unfinished `once` keys that match a Redis glob such as `order:*`, and their deadlocks.
     /// It scans every primary, so it is for people and not for each request. Dropping the future stops the scan.
     pub async fn list(&self, pattern: &str) -> Result<Listing, Error> {
-        match Call::outcome(&self.host, Command::List(pattern.into())).await? {
+        match Call::outcome(&self.handle, Command::List(pattern.into())).await? {
             Outcome::Listing(listing) => Ok(*listing),
             other => Err(unexpected(&other)),
         }
@@ -171,24 +171,24 @@ impl Client {
 
     /// Checks that Redis can be reached and runs scripts. A refused connection fails at once.
     pub async fn ping(&self) -> Result<(), Error> {
-        Call::outcome(&self.host, Command::Ping).await.map(drop)
+        Call::outcome(&self.handle, Command::Ping).await.map(drop)
     }
 
     /// For the `watchlock` command.
     #[doc(hidden)]
-    pub fn host(&self) -> &Host {
-        &self.host
+    pub fn handle(&self) -> &ClientHandle {
+        &self.handle
     }
 
     /// The client's counters.
     pub fn stats(&self) -> Stats {
-        self.host.stats()
+        self.handle.stats()
     }
 
     /// What a unit test can make happen on a `memory://` server. With any other URL this fails as `InvalidArgument`.
     #[cfg(feature = "memory")]
     pub fn testing(&self) -> Result<crate::Testing, Error> {
-        self.host.testing()
+        self.handle.testing()
     }
 
     /// Closes with a grace of 10 s; see [`close_with_grace`](Self::close_with_grace).
@@ -200,13 +200,13 @@ impl Client {
     /// meanwhile. After that holders are told of their loss, and each key is freed when its holder lets go.
     /// Closing goes on if the future is dropped.
     pub async fn close_with_grace(&self, grace: Duration) {
-        _ = Call::outcome(&self.host, Command::Close(grace)).await;
+        _ = Call::outcome(&self.handle, Command::Close(grace)).await;
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Client").field(self.host.config()).finish()
+        formatter.debug_tuple("Client").field(self.handle.config()).finish()
     }
 }
 
@@ -320,16 +320,16 @@ impl ClientBuilder {
     /// Checks the URL and the options, with no I/O.
     pub fn build(self) -> Result<Client, Error> {
         let refresh = self.credentials.is_some().then_some(self.credentials_refresh);
-        let host = Host::new(&self.url, self.options, refresh)?;
+        let handle = ClientHandle::new(&self.url, self.options, refresh)?;
         let has_hook = self.hook.is_some();
         let observer = Observer {
-            client: host.closer(),
+            client: handle.closer(),
             hook: self.hook,
             credentials: self.credentials,
             events: OnceLock::new(),
             credential_requests: OnceLock::new(),
         };
-        host.observe(Arc::new(observer), has_hook);
-        Ok(Client { host })
+        handle.observe(Arc::new(observer), has_hook);
+        Ok(Client { handle })
     }
 }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use watchlock_core::{AfterTerm, Command, Context, Ending, Error, Leader, LockSpec, Outcome, Seen, Term};
-use watchlock_runtime::Host;
+use watchlock_runtime::ClientHandle;
 
 use crate::call::{Call, unexpected};
 use crate::hold::{Guard, Hold, Scope};
@@ -27,7 +27,7 @@ use crate::hold::{Guard, Hold, Scope};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Election {
-    host: Host,
+    handle: ClientHandle,
     name: String,
     value: String,
     watchdog_timeout: Option<Duration>,
@@ -35,8 +35,8 @@ pub struct Election {
 }
 
 impl Election {
-    pub(crate) fn new(host: &Host, name: String) -> Self {
-        Self { host: host.clone(), name, value: String::new(), watchdog_timeout: None, label: None }
+    pub(crate) fn new(handle: &ClientHandle, name: String) -> Self {
+        Self { handle: handle.clone(), name, value: String::new(), watchdog_timeout: None, label: None }
     }
 
     /// The name.
@@ -70,11 +70,11 @@ impl Election {
     pub async fn run<F: Future>(&self, mut body: impl FnMut(Hold) -> F) -> Result<Option<F::Output>, Error> {
         let spec = self.spec()?;
         loop {
-            let scopes = Scope::current(&self.host);
+            let scopes = Scope::current(&self.handle);
             let campaign = |watcher| {
                 Command::Acquire(spec.clone(), Context { scopes, is_scope: true, ..Context::new(watcher) })
             };
-            let (output, is_lost, ended) = match Hold::take(&self.host, spec.clone(), campaign)
+            let (output, is_lost, ended) = match Hold::take(&self.handle, spec.clone(), campaign)
                 .await
                 .map(Guard)
             {
@@ -103,7 +103,7 @@ impl Election {
     }
 
     async fn ask(&self, seen: Option<Seen>) -> Result<Option<Leader>, Error> {
-        match Call::outcome(&self.host, Command::Leader(self.spec()?, seen)).await? {
+        match Call::outcome(&self.handle, Command::Leader(self.spec()?, seen)).await? {
             Outcome::Leader(leader) => Ok(leader.map(|leader| *leader)),
             other => Err(unexpected(&other)),
         }
@@ -111,7 +111,7 @@ impl Election {
 
     fn spec(&self) -> Result<Arc<LockSpec>, Error> {
         LockSpec::election(
-            self.host.config(),
+            self.handle.config(),
             &self.name,
             &self.value,
             self.watchdog_timeout,

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use watchlock_core::{Aim, Command, Context, Ending, Held, Id, LockSpec, LossReason, Outcome};
-use watchlock_runtime::{Host, Mailbox, Nobody};
+use watchlock_runtime::{ClientHandle, Mailbox, Nobody};
 
 use crate::Error;
 use crate::call::{Call, Slot, unexpected};
@@ -23,33 +23,33 @@ pub(crate) struct Scope {
 
 impl Scope {
     /// The innermost of this client's holds that the running future is inside, and that has not been released.
-    pub fn innermost(host: &Host) -> Option<Hold> {
-        Self::innermost_where(host, |_| true)
+    pub fn innermost(handle: &ClientHandle) -> Option<Hold> {
+        Self::innermost_where(handle, |_| true)
     }
 
     /// Likewise, among those with this name. A lock goes before a `once` key that is spelt alike.
-    pub fn innermost_named(host: &Host, name: &str) -> Option<Hold> {
+    pub fn innermost_named(handle: &ClientHandle, name: &str) -> Option<Hold> {
         let is_named = |state: &State| state.spec.names().any(|other| other == name);
-        Self::innermost_where(host, |state| !state.is_once && is_named(state))
-            .or_else(|| Self::innermost_where(host, is_named))
+        Self::innermost_where(handle, |state| !state.is_once && is_named(state))
+            .or_else(|| Self::innermost_where(handle, is_named))
     }
 
-    fn innermost_where(host: &Host, fits: impl Fn(&State) -> bool) -> Option<Hold> {
+    fn innermost_where(handle: &ClientHandle, fits: impl Fn(&State) -> bool) -> Option<Hold> {
         let is_open =
-            |hold: &Hold| hold.scope().id_in(host).is_some() && !hold.0.is_released.load(Ordering::Acquire);
+            |hold: &Hold| hold.scope().id_in(handle).is_some() && !hold.0.is_released.load(Ordering::Acquire);
         SCOPES.try_with(|scopes| scopes.iter().rfind(|hold| is_open(hold) && fits(&hold.0)).cloned()).ok()?
     }
 
     /// This client's holds that the running future is inside.
-    pub fn current(host: &Host) -> Vec<Id> {
+    pub fn current(handle: &ClientHandle) -> Vec<Id> {
         SCOPES
-            .try_with(|scopes| scopes.iter().filter_map(|hold| hold.scope().id_in(host)).collect())
+            .try_with(|scopes| scopes.iter().filter_map(|hold| hold.scope().id_in(handle)).collect())
             .unwrap_or_default()
     }
 
     /// The hold's id, if it is that client's.
-    pub fn id_in(self, host: &Host) -> Option<Id> {
-        (self.client == host.serial()).then_some(self.hold)
+    pub fn id_in(self, handle: &ClientHandle) -> Option<Id> {
+        (self.client == handle.serial()).then_some(self.hold)
     }
 }
 
@@ -73,7 +73,7 @@ impl Scope {
 pub struct Hold(Arc<State>);
 
 struct State {
-    host: Host,
+    handle: ClientHandle,
     id: Id,
     spec: Arc<LockSpec>,
     held: Held,
@@ -96,11 +96,11 @@ impl State {
     fn release_in_background(&self) {
         let is_first = self.mark_released();
         if let Some(span) = &self.span {
-            let loss = self.host.check(self.id).err().filter(|_| is_first);
+            let loss = self.handle.check(self.id).err().filter(|_| is_first);
             span.end(Aim::Released, loss.as_ref());
         }
         if is_first {
-            self.host.start(Command::Release(self.id, Ending::default()), Arc::new(Nobody));
+            self.handle.start(Command::Release(self.id, Ending::default()), Arc::new(Nobody));
         }
     }
 }
@@ -110,7 +110,7 @@ impl Drop for State {
         if !self.spec.has_owner() {
             self.release_in_background();
         } else if self.mark_released() {
-            self.host.mark_leaked(self.id);
+            self.handle.mark_leaked(self.id);
             self.span.as_ref().inspect(|span| span.end(Aim::Detached, None));
         }
     }
@@ -149,29 +149,29 @@ impl Drop for Guard {
 impl Hold {
     /// Makes a call that yields a hold.
     pub(crate) async fn take(
-        host: &Host,
+        handle: &ClientHandle,
         spec: Arc<LockSpec>,
         command: impl FnOnce(Mailbox) -> Command<Mailbox>,
     ) -> Result<Self, Error> {
-        Self::take_or(host, spec, false, command).await?.map_err(|other| unexpected(&other))
+        Self::take_or(handle, spec, false, command).await?.map_err(|other| unexpected(&other))
     }
 
     /// Like `take`, but gives any other outcome too.
     pub(crate) async fn take_or(
-        host: &Host,
+        handle: &ClientHandle,
         spec: Arc<LockSpec>,
         is_once: bool,
         command: impl FnOnce(Mailbox) -> Command<Mailbox>,
     ) -> Result<Result<Self, Outcome>, Error> {
         let wait = WaitSpan::begin(&spec);
-        let finished = Call::start(host, command).finish().await;
+        let finished = Call::start(handle, command).finish().await;
         let span = wait.and_then(|wait| wait.end(&spec, finished.as_ref().map(|(outcome, ..)| outcome)));
         let (held, id, slot) = match finished? {
             (Outcome::Held(held), id, slot) => (held, id, slot),
             (other, ..) => return Ok(Err(other)),
         };
-        let (host, is_released) = (host.clone(), AtomicBool::new(false));
-        Ok(Ok(Self(Arc::new(State { host, id, spec, held, slot, is_once, is_released, span }))))
+        let (handle, is_released) = (handle.clone(), AtomicBool::new(false));
+        Ok(Ok(Self(Arc::new(State { handle, id, spec, held, slot, is_once, is_released, span }))))
     }
 
     /// Runs `body` inside this hold's scope.
@@ -182,7 +182,7 @@ impl Hold {
     }
 
     pub(crate) fn scope(&self) -> Scope {
-        Scope { client: self.0.host.serial(), hold: self.0.id }
+        Scope { client: self.0.handle.serial(), hold: self.0.id }
     }
 
     #[cfg(feature = "sqlx")]
@@ -228,7 +228,7 @@ impl Hold {
 
     /// Like [`held`](Self::held), but fails with `LockLost` and the reason.
     pub fn check(&self) -> Result<(), Error> {
-        self.0.host.check(self.0.id)
+        self.0.handle.check(self.0.id)
     }
 
     /// Completes when the lock is lost, or released through a clone, with the reason. Safe to drop and to call again.
@@ -240,14 +240,14 @@ impl Hold {
     /// Dropping the future leaves the count as it was.
     pub async fn reenter(&self) -> Result<Self, Error> {
         let command = |watcher| Command::Reenter(self.0.id, Context::new(watcher));
-        Self::take(&self.0.host, self.0.spec.clone(), command).await
+        Self::take(&self.0.handle, self.0.spec.clone(), command).await
     }
 
     /// Makes a fixed lease or `max_hold` end no sooner than `duration` from now. It never shortens one, does nothing
     /// to a hold that has neither, and fails with `LockLost` if the hold is lost. If the future is dropped, the hold
     /// may or may not be extended.
     pub async fn extend(&self, duration: Duration) -> Result<(), Error> {
-        Call::outcome(&self.0.host, Command::Extend(self.0.id, duration)).await.map(drop)
+        Call::outcome(&self.0.handle, Command::Extend(self.0.id, duration)).await.map(drop)
     }
 
     /// Ends this hold without freeing the lock, and gives a ticket for [`Client::adopt`](crate::Client::adopt).
@@ -256,7 +256,7 @@ impl Hold {
     /// A nested hold, and that of a `once` or an election, is refused as `InvalidArgument` and stays held. After any
     /// other error, or if the future is dropped, the lock is released.
     pub async fn detach(&self, keep: impl Into<Option<Duration>>) -> Result<String, Error> {
-        let outcome = Call::outcome(&self.0.host, Command::Detach(self.0.id, keep.into())).await;
+        let outcome = Call::outcome(&self.0.handle, Command::Detach(self.0.id, keep.into())).await;
         if !matches!(outcome, Err(Error::InvalidArgument(_))) {
             self.0.mark_released();
         }
@@ -286,7 +286,7 @@ impl Hold {
             return Ok(());
         }
         let aim = Aim::of(&ending);
-        let result = Call::outcome(&self.0.host, Command::Release(self.0.id, ending)).await;
+        let result = Call::outcome(&self.0.handle, Command::Release(self.0.id, ending)).await;
         self.0.span.as_ref().inspect(|span| span.end(aim, result.as_ref().err()));
         result.map(drop)
     }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use watchlock_core::{Command, Context, ForceOptions, Kind, LockOptions, LockSpec, Outcome, distinct_names};
-use watchlock_runtime::Host;
+use watchlock_runtime::ClientHandle;
 
 use crate::call::{Call, unexpected};
 use crate::hold::{Guard, Scope};
@@ -24,7 +24,7 @@ use crate::{Error, Hold, Status};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Lock {
-    host: Host,
+    handle: ClientHandle,
     kind: Kind,
     /// An error is reported when the lock is used.
     names: Result<Vec<String>, Error>,
@@ -36,9 +36,9 @@ pub struct Lock {
 }
 
 impl Lock {
-    pub(crate) fn new(host: &Host, kind: Kind, names: Vec<String>) -> Self {
+    pub(crate) fn new(handle: &ClientHandle, kind: Kind, names: Vec<String>) -> Self {
         Self {
-            host: host.clone(),
+            handle: handle.clone(),
             kind,
             names: Ok(names),
             ticket: None,
@@ -48,14 +48,14 @@ impl Lock {
         }
     }
 
-    pub(crate) fn on_all(host: &Host, names: impl Iterator<Item = String>) -> Self {
-        Self { names: distinct_names(names), ..Self::new(host, Kind::Lock, Vec::new()) }
+    pub(crate) fn on_all(handle: &ClientHandle, names: impl Iterator<Item = String>) -> Self {
+        Self { names: distinct_names(names), ..Self::new(handle, Kind::Lock, Vec::new()) }
     }
 
-    pub(crate) fn adopting(host: &Host, ticket: String) -> Self {
-        let spec = LockSpec::adopting(host.config(), &ticket, &LockOptions::default());
+    pub(crate) fn adopting(handle: &ClientHandle, ticket: String) -> Self {
+        let spec = LockSpec::adopting(handle.config(), &ticket, &LockOptions::default());
         let names = spec.map(|spec| spec.names().map(String::from).collect());
-        Self { names, ticket: Some(ticket), ..Self::new(host, Kind::Lock, Vec::new()) }
+        Self { names, ticket: Some(ticket), ..Self::new(handle, Kind::Lock, Vec::new()) }
     }
 
     /// The name; of several, the first in sorted order.
@@ -173,7 +173,7 @@ impl Lock {
 
     /// Who holds the name, and who waits. Of several names, the first in sorted order.
     pub async fn status(&self) -> Result<Status, Error> {
-        match Call::outcome(&self.host, Command::Status(self.spec()?)).await? {
+        match Call::outcome(&self.handle, Command::Status(self.spec()?)).await? {
             Outcome::Status(status) => Ok(*status),
             other => Err(unexpected(&other)),
         }
@@ -189,7 +189,7 @@ impl Lock {
 
     /// Like [`force_release`](Self::force_release), with options that can also free another library's lock.
     pub async fn force_release_with(&self, options: ForceOptions) -> Result<bool, Error> {
-        let outcome = Call::outcome(&self.host, Command::ForceRelease(self.spec()?, options)).await?;
+        let outcome = Call::outcome(&self.handle, Command::ForceRelease(self.spec()?, options)).await?;
         Ok(outcome == Outcome::Freed(true))
     }
 
@@ -202,9 +202,9 @@ impl Lock {
             }
         };
         if let Some(ticket) = &self.ticket {
-            return LockSpec::adopting(self.host.config(), ticket, &self.options);
+            return LockSpec::adopting(self.handle.config(), ticket, &self.options);
         }
-        LockSpec::new(self.host.config(), kind, self.names.as_ref().map_err(Error::clone)?, &self.options)
+        LockSpec::new(self.handle.config(), kind, self.names.as_ref().map_err(Error::clone)?, &self.options)
     }
 
     async fn try_take(&self, spec: Arc<LockSpec>) -> Result<Option<Hold>, Error> {
@@ -215,15 +215,15 @@ impl Lock {
     }
 
     async fn take(&self, spec: Arc<LockSpec>, is_scope: bool, try_once: bool) -> Result<Hold, Error> {
-        let host = &self.host;
-        let (scopes, within) = (Scope::current(host), self.within.and_then(|scope| scope.id_in(host)));
+        let handle = &self.handle;
+        let (scopes, within) = (Scope::current(handle), self.within.and_then(|scope| scope.id_in(handle)));
         let command = |watcher| {
             Command::Acquire(
                 spec.clone(),
                 Context { scopes, within, is_scope, try_once, ..Context::new(watcher) },
             )
         };
-        Hold::take(host, spec.clone(), command).await
+        Hold::take(handle, spec.clone(), command).await
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use watchlock_core::{Command, Context, Ending, LockSpec, OnceOptions, Outcome};
-use watchlock_runtime::Host;
+use watchlock_runtime::ClientHandle;
 
 use crate::call::unexpected;
 use crate::hold::{Guard, Scope};
@@ -23,7 +23,7 @@ use crate::{Error, Hold, OnCrash, json};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Once<R = NoRetry, L = NoRecovery> {
-    pub(crate) host: Host,
+    pub(crate) handle: ClientHandle,
     pub(crate) key: String,
     pub(crate) options: OnceOptions,
     pub(crate) retry_on: R,
@@ -133,7 +133,7 @@ impl<R, L> Once<R, L> {
     /// ```
     pub fn retry_on<E, F: Fn(&E) -> bool>(self, is_retryable: F) -> Once<F, L> {
         Once {
-            host: self.host,
+            handle: self.handle,
             key: self.key,
             options: self.options,
             retry_on: is_retryable,
@@ -167,7 +167,7 @@ impl<R, L> Once<R, L> {
 
     pub(crate) fn recover_by<G>(self, recover: G) -> Once<R, G> {
         let options = OnceOptions { recovers: Some(true), ..self.options };
-        Once { host: self.host, key: self.key, options, retry_on: self.retry_on, recover }
+        Once { handle: self.handle, key: self.key, options, retry_on: self.retry_on, recover }
     }
 
     /// What to do when an earlier run failed or was cut short. Default: fail as `OutcomeUnknown`.
@@ -219,7 +219,7 @@ impl<R, L> Once<R, L> {
         R: RetryOn<E>,
         L: Recover<T, E>,
     {
-        let guard = match begin(&self.host, &self.key, &self.options).await? {
+        let guard = match begin(&self.handle, &self.key, &self.options).await? {
             Begun::Replayed(json) => return Ok(OnceResult { value: self.parse(&json)?, replayed: true }),
             Begun::Running(guard) => guard,
         };
@@ -289,12 +289,12 @@ pub(crate) enum Begun {
     Running(Guard),
 }
 
-pub(crate) async fn begin(host: &Host, key: &str, options: &OnceOptions) -> Result<Begun, Error> {
-    let spec = LockSpec::once(host.config(), key, options)?;
-    let scopes = Scope::current(host);
+pub(crate) async fn begin(handle: &ClientHandle, key: &str, options: &OnceOptions) -> Result<Begun, Error> {
+    let spec = LockSpec::once(handle.config(), key, options)?;
+    let scopes = Scope::current(handle);
     let command =
         |watcher| Command::Acquire(spec.clone(), Context { scopes, is_scope: true, ..Context::new(watcher) });
-    match Hold::take_or(host, spec.clone(), true, command).await? {
+    match Hold::take_or(handle, spec.clone(), true, command).await? {
         Ok(hold) => Ok(Begun::Running(Guard(hold))),
         Err(Outcome::Replayed(json)) => Ok(Begun::Replayed(json)),
         Err(other) => Err(unexpected(&other)),

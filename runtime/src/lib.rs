@@ -8,7 +8,7 @@ mod credentials;
 mod dial;
 mod driver;
 mod endpoint;
-mod host;
+mod handle;
 mod mailbox;
 #[cfg(feature = "memory")]
 mod memory;
@@ -26,7 +26,7 @@ mod tls;
 mod watchdog;
 
 pub use credentials::{Credentials, DEFAULT_CREDENTIALS_REFRESH};
-pub use host::{Closer, Host};
+pub use handle::{ClientHandle, Closer};
 pub use mailbox::{MAX_QUEUED_EVENTS, Mailbox, Message, Nobody, Recipient};
 pub use mutex::Mutex;
 pub use port::Port;

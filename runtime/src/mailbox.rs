@@ -14,7 +14,7 @@ pub enum Message {
     Notice(Notice),
     /// For the logs and the event hook. Goes to the observer.
     Event(Event),
-    /// Asks for the credentials callback to be run, and [`Host::provide_credentials`](crate::Host::provide_credentials)
+    /// Asks for the credentials callback to be run, and [`ClientHandle::provide_credentials`](crate::ClientHandle::provide_credentials)
     /// called. Goes to the observer.
     CredentialsWanted,
 }

@@ -8,7 +8,7 @@ use watchlock_core::router::{CallerId, ConnectionId};
 use watchlock_core::{Command, Id, Notice, Outcome};
 
 use crate::driver::{self, Engine};
-use crate::host::Host;
+use crate::handle::ClientHandle;
 use crate::mailbox::{MAX_QUEUED_EVENTS, Mailbox, Message, Recipient};
 use crate::mutex::Mutex;
 use crate::output::is_passing;
@@ -23,7 +23,7 @@ use crate::shared::Unsent;
 ///
 /// A host that is late with any of this only delays its own calls: the watchdog takes over their requests.
 pub struct Port {
-    host: Host,
+    handle: ClientHandle,
     inbox: Arc<Inbox>,
     caller: Option<CallerId>,
     sockets: Vec<(ConnectionId, Arc<TcpStream>)>,
@@ -67,11 +67,11 @@ impl Recipient for Inbox {
 
 impl Port {
     /// `wake` is called, on any thread, when there is something to collect. It must not block.
-    pub fn new(host: Host, watches_sockets: bool, wake: impl Fn() + Send + Sync + 'static) -> Self {
-        let caller = host.shared().new_caller().filter(|_| watches_sockets);
+    pub fn new(handle: ClientHandle, watches_sockets: bool, wake: impl Fn() + Send + Sync + 'static) -> Self {
+        let caller = handle.shared().new_caller().filter(|_| watches_sockets);
         let inbox = Arc::new(Inbox { caller, queue: Mutex::default(), wake: Box::new(wake) });
         Self {
-            host,
+            handle,
             inbox,
             caller,
             sockets: Vec::new(),
@@ -83,8 +83,8 @@ impl Port {
     }
 
     /// The client.
-    pub fn host(&self) -> &Host {
-        &self.host
+    pub fn handle(&self) -> &ClientHandle {
+        &self.handle
     }
 
     /// This port as a hold's watcher or the client's observer.
@@ -100,12 +100,12 @@ impl Port {
     }
 
     /// Like [`start`](Self::start), but asks `put_off` before it wakes the watchdog, as it must if that is to write the
-    /// request. By true the host promises to call [`Host::wake_watchdog`] soon, perhaps once for several calls.
+    /// request. By true the host promises to call [`ClientHandle::wake_watchdog`] soon, perhaps once for several calls.
     pub fn start_or_put_off(&mut self, command: Command<Mailbox>, put_off: impl FnOnce() -> bool) -> Id {
         let mailbox = self.mailbox();
         let (id, mut unsent) = self.act_unsent(|engine| engine.start(command, mailbox));
         unsent.needs_look = unsent.needs_look && !put_off();
-        self.host.shared().send(unsent);
+        self.handle.shared().send(unsent);
         id
     }
 
@@ -160,7 +160,7 @@ impl Port {
         self.act(|engine| driver::feed(engine, id, input));
     }
 
-    /// Takes all that has come, for a host that passes each notice through [`Host::accept`] later.
+    /// Takes all that has come, for a host that passes each notice through [`ClientHandle::accept`] later.
     pub fn take(&mut self) -> Vec<Message> {
         std::mem::take(&mut *self.inbox.queue.lock()).messages
     }
@@ -172,7 +172,7 @@ impl Port {
         if let [Message::Notice(Notice::Finished(_, Ok(Outcome::Done)))] = messages[..] {
             return messages;
         }
-        self.host.shared().with_engine(|engine| {
+        self.handle.shared().with_engine(|engine| {
             let accepted = messages.into_iter().filter_map(|message| match message {
                 Message::Notice(notice) => engine.accept(notice).map(Message::Notice),
                 other => Some(other),
@@ -184,13 +184,13 @@ impl Port {
     /// Runs `action` as this port's caller, whose requests may then take its connections.
     fn act<R>(&mut self, action: impl FnOnce(&mut Engine) -> R) -> R {
         let (result, unsent) = self.act_unsent(action);
-        self.host.shared().send(unsent);
+        self.handle.shared().send(unsent);
         result
     }
 
     fn act_unsent<R>(&mut self, action: impl FnOnce(&mut Engine) -> R) -> (R, Unsent) {
-        let Self { host, caller, sockets, generation, has_unsent, awaits_replies, .. } = self;
-        host.shared().with_engine_unsent(*caller, action, |engine, result| {
+        let Self { handle, caller, sockets, generation, has_unsent, awaits_replies, .. } = self;
+        handle.shared().with_engine_unsent(*caller, action, |engine, result| {
             let router = engine.transport();
             if let Some(own) = caller.and_then(|caller| router.driver.callers.get(&caller)) {
                 if std::mem::replace(generation, own.generation) != own.generation {
@@ -207,11 +207,11 @@ impl Port {
 impl Drop for Port {
     fn drop(&mut self) {
         // In a forked child the sockets are the parent's too, and must not be shut down.
-        if self.host.is_inherited() {
+        if self.handle.is_inherited() {
             return;
         }
         if let Some(caller) = self.caller {
-            self.host.shared().with_engine(|engine| driver::drop_caller(engine, caller));
+            self.handle.shared().with_engine(|engine| driver::drop_caller(engine, caller));
         }
     }
 }

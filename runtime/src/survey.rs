@@ -9,7 +9,7 @@ use watchlock_core::router::{Address, Arrangement};
 use watchlock_core::{Cause, Command, Error, Notice};
 
 use crate::dial::Stream;
-use crate::host::Host;
+use crate::handle::ClientHandle;
 use crate::mailbox::{Message, Recipient};
 
 /// A connection, encrypted or not.
@@ -21,13 +21,13 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 pub struct Primary {
     /// Its host and port, or its socket.
     pub address: Address,
-    host: Host,
+    handle: ClientHandle,
 }
 
 impl Primary {
     /// Connects with the client's certificates. Safe to drop.
     pub async fn dial(&self) -> std::io::Result<Box<dyn Duplex>> {
-        match self.host.shared().dialler.dial(&self.address).await {
+        match self.handle.shared().dialler.dial(&self.address).await {
             Ok(Stream::Plain(stream)) => Ok(Box::new(stream)),
             Ok(Stream::Tls(stream)) => Ok(stream),
             Err(failure) => Err(std::io::Error::other(failure.cause())),
@@ -36,7 +36,7 @@ impl Primary {
 
     /// The login and the database of the client's URL.
     pub fn settings(&self) -> RedisConnectionInfo {
-        let endpoint = &self.host.shared().dialler.endpoint;
+        let endpoint = &self.handle.shared().dialler.endpoint;
         let settings =
             RedisConnectionInfo::default().set_skip_set_lib_name().set_db(endpoint.database.into());
         match (&endpoint.login.username, &endpoint.login.password) {
@@ -67,17 +67,18 @@ impl Recipient for Reply {
 
 impl Survey {
     /// Finds a client's primaries. Safe to drop.
-    pub async fn of(host: &Host) -> Result<Self, Error> {
-        if host.shared().dialler.endpoint.is_memory() {
+    pub async fn of(handle: &ClientHandle) -> Result<Self, Error> {
+        if handle.shared().dialler.endpoint.is_memory() {
             return Err(Error::InvalidArgument("memory:// has no servers".into()));
         }
         // Any request makes the router find them, even one that is then refused.
         let (reply, mut replies) = mpsc::unbounded_channel();
-        host.start(Command::Ping, Arc::new(Reply(reply)));
+        handle.start(Command::Ping, Arc::new(Reply(reply)));
         let outcome = replies.recv().await;
-        match (host.shared().with_engine(|engine| engine.transport().primaries()), outcome) {
+        match (handle.shared().with_engine(|engine| engine.transport().primaries()), outcome) {
             (Some((arrangement, addresses)), _) => {
-                let primaries = addresses.into_iter().map(|address| Primary { address, host: host.clone() });
+                let primaries =
+                    addresses.into_iter().map(|address| Primary { address, handle: handle.clone() });
                 Ok(Self { arrangement, primaries: primaries.collect() })
             }
             (None, Some(Message::Notice(Notice::Finished(_, Err(error))))) => Err(error),

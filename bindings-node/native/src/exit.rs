@@ -27,7 +27,7 @@ pub(crate) fn register(env: &Env, port: &Rc<RefCell<Port>>) -> Result<()> {
             clients.retain(|(closer, _)| !closer.is_spent());
             clients.reserve(clients.len());
         }
-        clients.push((port.borrow().host().closer(), Rc::downgrade(port)));
+        clients.push((port.borrow().handle().closer(), Rc::downgrade(port)));
     });
     Ok(())
 }
@@ -36,8 +36,8 @@ pub(crate) fn close_all() {
     let clients = CLIENTS.take();
     // Nobody will read the event loop's connections again, so their requests go to the watchdog now.
     for port in clients.iter().filter_map(|(_, port)| port.upgrade()) {
-        port.borrow().host().observe(Arc::new(Stderr), false);
-        port.replace_with(|port| Port::new(port.host().clone(), false, || {}));
+        port.borrow().handle().observe(Arc::new(Stderr), false);
+        port.replace_with(|port| Port::new(port.handle().clone(), false, || {}));
     }
     // Side by side, so that an unreachable Redis delays the exit only once.
     std::thread::scope(|threads| {

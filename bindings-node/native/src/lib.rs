@@ -16,12 +16,12 @@ use napi_derive::napi;
 use watchlock_js_bridge::{self as bridge, Output};
 use watchlock_runtime::core::router::ConnectionId;
 use watchlock_runtime::core::{Error, Id, duration_from_millis};
-use watchlock_runtime::{Credentials, DEFAULT_CREDENTIALS_REFRESH, Host, Message, Mutex, Port};
+use watchlock_runtime::{ClientHandle, Credentials, DEFAULT_CREDENTIALS_REFRESH, Message, Mutex, Port};
 
 /// One client. Calls and results are JSON, as `watchlock-js-bridge` defines them.
 #[napi]
 pub struct NativeClient {
-    host: Host,
+    handle: ClientHandle,
     port: Rc<RefCell<Port>>,
     wake: Arc<Mutex<Option<Wake>>>,
 }
@@ -43,16 +43,16 @@ impl NativeClient {
         let options = bridge::client_options(&settings).map_err(refusal)?;
         let refresh =
             options.refresh_interval(has_credentials, DEFAULT_CREDENTIALS_REFRESH).map_err(refusal)?;
-        let host = Host::new(&url, options, refresh).map_err(refusal)?;
+        let handle = ClientHandle::new(&url, options, refresh).map_err(refusal)?;
 
         let wake = wake.build_threadsafe_function::<()>().weak::<true>().build()?;
         let wake: Wake = Box::new(move || _ = wake.call((), ThreadsafeFunctionCallMode::NonBlocking));
         let wake = Arc::new(Mutex::new(Some(wake)));
         let own_wake = wake.clone();
         let call_wake = move || own_wake.lock().iter().for_each(|wake| wake());
-        let port = Rc::new(RefCell::new(Port::new(host.clone(), watches_sockets, call_wake)));
+        let port = Rc::new(RefCell::new(Port::new(handle.clone(), watches_sockets, call_wake)));
         exit::register(&env, &port)?;
-        let client = Self { host, port, wake };
+        let client = Self { handle, port, wake };
         client.report_holds(false);
         Ok(client)
     }
@@ -60,26 +60,26 @@ impl NativeClient {
     /// Checks a spec, and sorts its names if it has several.
     #[napi(catch_unwind)]
     pub fn names(&self, spec: String) -> Result<Option<String>> {
-        bridge::names(&spec, self.host.config()).map_err(refusal)
+        bridge::names(&spec, self.handle.config()).map_err(refusal)
     }
 
     /// What a call means for the spans, if anything.
     #[napi(catch_unwind)]
     pub fn describe(&self, call: String) -> Option<String> {
-        bridge::describe(&call, self.host.config())
+        bridge::describe(&call, self.handle.config())
     }
 
     /// Whether the URL asks for TLS.
     #[napi(catch_unwind)]
     pub fn uses_tls(&self) -> bool {
-        self.host.uses_tls()
+        self.handle.uses_tls()
     }
 
     /// Begins a call, and gives its id.
     #[napi(catch_unwind)]
     pub fn start(&self, call: String) -> Result<f64> {
         let mut port = self.port.borrow_mut();
-        let command = bridge::command(&call, self.host.config(), || port.mailbox()).map_err(refusal)?;
+        let command = bridge::command(&call, self.handle.config(), || port.mailbox()).map_err(refusal)?;
         Ok(port.start(command).0 as f64)
     }
 
@@ -98,13 +98,13 @@ impl NativeClient {
     /// Cancels a call.
     #[napi(catch_unwind)]
     pub fn cancel(&self, call: f64) {
-        self.host.cancel(Id(call as u64));
+        self.handle.cancel(Id(call as u64));
     }
 
     /// The error of a hold that is not held.
     #[napi(catch_unwind)]
     pub fn check(&self, hold: f64) -> Option<String> {
-        self.host.check(Id(hold as u64)).err().as_ref().map(bridge::error_json)
+        self.handle.check(Id(hold as u64)).err().as_ref().map(bridge::error_json)
     }
 
     /// The statements that fence a transaction with a hold.
@@ -116,7 +116,7 @@ impl NativeClient {
         dialect: String,
         wants_question: bool,
     ) -> Result<String> {
-        self.host
+        self.handle
             .spec_of(Id(hold as u64))
             .and_then(|spec| bridge::sql::fence(&spec, &tokens, &dialect, wants_question))
             .map_err(refusal)
@@ -131,31 +131,31 @@ impl NativeClient {
     /// Says that a hold was collected unreleased.
     #[napi(catch_unwind)]
     pub fn mark_leaked(&self, hold: f64) {
-        self.host.mark_leaked(Id(hold as u64));
+        self.handle.mark_leaked(Id(hold as u64));
     }
 
     /// The counters.
     #[napi(catch_unwind)]
     pub fn stats(&self) -> String {
-        bridge::to_json(&self.host.stats())
+        bridge::to_json(&self.handle.stats())
     }
 
     /// Whether each acquire and release is an event.
     #[napi(catch_unwind)]
     pub fn report_holds(&self, enabled: bool) {
-        self.host.observe(self.port.borrow().mailbox(), enabled);
+        self.handle.observe(self.port.borrow().mailbox(), enabled);
     }
 
     /// Gives what the credentials callback returned.
     #[napi(catch_unwind)]
     pub fn provide_credentials(&self, username: Option<String>, password: String) {
-        self.host.provide_credentials(Ok(Credentials { username, password }));
+        self.handle.provide_credentials(Ok(Credentials { username, password }));
     }
 
     /// Says why the credentials callback gave nothing.
     #[napi(catch_unwind)]
     pub fn fail_credentials(&self, cause: String) {
-        self.host.provide_credentials(Err(cause));
+        self.handle.provide_credentials(Err(cause));
     }
 
     /// Lets go of `wake`, which test runners take for a leak. From now on the host has to collect unasked.
@@ -167,32 +167,32 @@ impl NativeClient {
     /// Makes a name busy, on `memory://`.
     #[napi(catch_unwind)]
     pub fn hold(&self, name: String) -> Result<()> {
-        self.host.testing().and_then(|testing| testing.hold(&name)).map_err(refusal)
+        self.handle.testing().and_then(|testing| testing.hold(&name)).map_err(refusal)
     }
 
     /// Ends what `hold` began.
     #[napi(catch_unwind)]
     pub fn release(&self, name: String) -> Result<()> {
-        self.host.testing().and_then(|testing| testing.release(&name)).map_err(refusal)
+        self.handle.testing().and_then(|testing| testing.release(&name)).map_err(refusal)
     }
 
     /// Moves time ahead, on `memory://`.
     #[napi(catch_unwind)]
     pub fn advance(&self, millis: f64) -> Result<()> {
         let duration = duration_from_millis("duration", millis, millis).map_err(refusal)?;
-        self.host.testing().and_then(|testing| testing.advance(duration)).map_err(refusal)
+        self.handle.testing().and_then(|testing| testing.advance(duration)).map_err(refusal)
     }
 
     /// Takes a lock away from its holders, on `memory://`.
     #[napi(catch_unwind)]
     pub fn lose(&self, name: String) -> Result<()> {
-        self.host.testing().and_then(|testing| testing.lose(&name)).map_err(refusal)
+        self.handle.testing().and_then(|testing| testing.lose(&name)).map_err(refusal)
     }
 
     /// Begins or ends an outage, on `memory://`.
     #[napi(catch_unwind)]
     pub fn set_outage(&self, is_down: bool) -> Result<()> {
-        self.host.testing().map(|testing| testing.set_outage(is_down)).map_err(refusal)
+        self.handle.testing().map(|testing| testing.set_outage(is_down)).map_err(refusal)
     }
 
     /// Sends the requests that have gathered, and gives a number that changes whenever the sockets do.

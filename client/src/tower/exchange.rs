@@ -87,7 +87,7 @@ where
 async fn begin(policy: &Policy, request: &Covered) -> Result<(Guard, Claim), Answer> {
     let (given, mut claim) = (&policy.given, identify(policy, request)?);
     loop {
-        match crate::once::begin(&given.client.host, &claim.key(), &claim.options(&given.once)).await {
+        match crate::once::begin(&given.client.handle, &claim.key(), &claim.options(&given.once)).await {
             Ok(Begun::Replayed(record)) => claim.replayed(&record)?,
             Ok(Begun::Running(guard)) => {
                 let Some(recover) = given.recover.as_deref().filter(|_| claim.is_recovery(guard.0.attempt()))

@@ -170,7 +170,7 @@ pub(super) struct Policy {
 
 impl Policy {
     pub fn new(given: Idempotency) -> Result<Self, Error> {
-        LockSpec::once(given.client.host.config(), "key", &given.once)?;
+        LockSpec::once(given.client.handle.config(), "key", &given.once)?;
         Ok(Self { rules: Rules::new(given.options.clone())?, given })
     }
 }

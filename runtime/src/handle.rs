@@ -15,7 +15,7 @@ use crate::watchdog;
 
 /// One client. Clones share it; once all are dropped and its last hold has ended, it closes by itself.
 #[derive(Clone)]
-pub struct Host(Arc<Owner>);
+pub struct ClientHandle(Arc<Owner>);
 
 struct Owner(Arc<Shared>, Runtimes);
 
@@ -30,13 +30,13 @@ impl Drop for Owner {
     }
 }
 
-impl std::fmt::Debug for Host {
+impl std::fmt::Debug for ClientHandle {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Host").field(self.config()).finish()
+        formatter.debug_tuple("ClientHandle").field(self.config()).finish()
     }
 }
 
-impl Host {
+impl ClientHandle {
     /// Checks the URL and the options. No I/O is done, and no thread started, until the first call.
     ///
     /// `credentials_refresh` is set if the host has a credentials callback, and says how often to ask it.
@@ -167,7 +167,7 @@ impl Closer {
         self.0.strong_count() == 0
     }
 
-    /// See [`Host::provide_credentials`].
+    /// See [`ClientHandle::provide_credentials`].
     pub fn provide_credentials(&self, credentials: Result<Credentials, String>) {
         self.0.upgrade().inspect(|shared| shared.provide_credentials(credentials));
     }
