@@ -175,7 +175,7 @@ fn replies_and_keys_match() {
     assert!(keys.into_iter().all(|key| real_keys.contains(&Value::Text(key))));
 
     println!("compared {} calls of {} scripts", calls.len(), scripts.len());
-    assert_eq!(scripts.len(), 29, "some script was never run: {scripts:?}");
+    assert_eq!(scripts.len(), 43, "some script was never run: {scripts:?}");
     for reply in ["granted", "refused", "handed", "held", "released", "gone", "other", "done", "error"] {
         assert!(replies.contains(reply), "no script replied {reply}");
     }
