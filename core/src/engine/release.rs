@@ -1,7 +1,7 @@
 //! Releasing a hold, and seeing that through in Redis.
 
 use super::state::broken::{Checked, Known};
-use super::state::grant::{Grant, Queue};
+use super::state::grant::Grant;
 use super::state::ids::OwnerId;
 use super::state::operation::OperationKind;
 use super::state::release::Release;
@@ -71,7 +71,7 @@ impl<T: Transport> Engine<T> {
         if grant.holds().is_empty() {
             let grant = self.remove_grant(owner)?;
             self.begin_operation(OperationKind::Release(Release::of(&grant, owner, ending)), call);
-            if let Queue::Likely { successor: Some(next) } = grant.won().queue {
+            if let Some(next) = grant.won().successor {
                 self.work.push_back(Work::Claim(next));
             }
         } else {

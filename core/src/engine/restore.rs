@@ -7,7 +7,6 @@
 use std::time::Duration;
 
 use super::state::Engine;
-use super::state::grant::Queue;
 use super::state::ids::OwnerId;
 use super::state::name::Name;
 use super::state::operation::{Force, Operation, OperationKind};
@@ -82,8 +81,7 @@ impl<T: Transport> Engine<T> {
         };
         let (bare, token, attempt) = record.settled(force.name.text(), &force.receipt?)?;
         let (since, era) = (self.now, era?);
-        let granted =
-            Granted { since, token, attempt, era, lapse: (since, LossReason::Removed), queue: Queue::None };
+        let granted = Granted { since, token, attempt, era, lapse: (since, LossReason::Removed) };
         let release = Release::undoing(Name { spec: bare.spec(&self.config)?, index: 0 }, force.owner, false);
         let release = Release { granted: Some(granted), ending: Some(Ending::Returned(result)), ..release };
         self.journal.add(release, era, since);

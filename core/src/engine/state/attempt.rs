@@ -8,7 +8,7 @@
 
 use std::time::Duration;
 
-use super::grant::{Grant, Queue, Won};
+use super::grant::{Grant, Won};
 use super::hand_off::{HandOff, HandOffState};
 use super::hold::Wait;
 use super::ids::OwnerId;
@@ -209,7 +209,7 @@ impl Attempt {
     }
 
     fn won(&self, token: u64, attempt: u32, successor: Option<OwnerId>) -> Won {
-        let queue = if self.is_queued() { Queue::Likely { successor } } else { Queue::None };
+        let successor = successor.filter(|_| self.is_queued());
         Won {
             name: self.name.clone(),
             token,
@@ -217,7 +217,7 @@ impl Attempt {
             late_attempts: self.unanswered(),
             under: self.under,
             era: self.era,
-            queue,
+            successor,
         }
     }
 

@@ -63,17 +63,9 @@ pub(crate) struct Won {
     pub late_attempts: u32,
     /// The grant on whose strength it entered.
     pub under: Option<OwnerId>,
-    pub queue: Queue,
+    /// The waiter of this client's that was first in line behind it.
+    pub successor: Option<OwnerId>,
     pub era: Era,
-}
-
-/// What its attempt saw of other waiters.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Queue {
-    /// It did not have to wait.
-    None,
-    /// It had to, so others are likely to be waiting too; and this one of the client's was first in line behind it.
-    Likely { successor: Option<OwnerId> },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::grant::{Grant, Queue};
+use super::grant::Grant;
 use super::ids::OwnerId;
 use super::journal::EntryId;
 use super::name::Name;
@@ -54,7 +54,6 @@ pub(crate) struct Granted {
     pub era: Era,
     /// When it would have run out, and why.
     pub lapse: (Instant, LossReason),
-    pub queue: Queue,
 }
 
 impl Release {
@@ -83,7 +82,6 @@ impl Release {
                 attempt: won.attempt,
                 era: grant.era(),
                 lapse,
-                queue: won.queue,
             }),
             ending: ending.or_else(|| grant.was_used().then(Ending::default)),
             ..Self::undoing(won.name.clone(), owner, won.late_attempts > 0)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::grant::{Grant, Queue};
+use super::grant::Grant;
 use super::ids::OwnerId;
 use super::name::Name;
 use super::operation::Force;
@@ -170,9 +170,7 @@ impl RequestBuilder {
         if let Some(record) = &spec.record {
             record.push_for_release(&mut request, release.ending.as_ref().unwrap_or(&Ending::Unused));
         }
-        // A shared script would leave a name with waiters to a second request.
-        let is_unwanted = release.granted.is_none_or(|granted| granted.queue == Queue::None);
-        if is_unwanted && (is_usual || spec.record.is_some()) && request.size() <= LARGEST_SHARED_RELEASE {
+        if (is_usual || spec.record.is_some()) && request.size() <= LARGEST_SHARED_RELEASE {
             request.sharing = spec.primitive.shared_scripts.releases;
         }
         match release.stores_result() {
