@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 
-const LIMIT_KB = 270;
+const LIMIT_KB = 255;
 const RUNS = 7;
 const START = `
   const started = performance.now();

@@ -78,6 +78,7 @@ test("on SIGTERM the service finishes its running request and turns the waiting 
   const [, port] = await service.says(/port (\d+)/);
   const ship = () => fetch(`http://127.0.0.1:${port}/orders/42/ship`, { method: "POST" });
   const responses = Promise.all([ship(), ship()]);
+  await service.says(/shipping/);
   await eventually(async () => (await client.lock("order:42").status()).waiters === 1);
 
   service.kill("SIGTERM");

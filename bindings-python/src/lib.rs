@@ -5,7 +5,7 @@
 //! in Python are called through `calling`.
 //!
 //! Nothing relies on the GIL. A class that threads share is frozen, with its state behind a mutex, and each of the others
-//! belongs to one event loop.
+//! belongs to one event loop or one request.
 
 mod call_future;
 mod calling;

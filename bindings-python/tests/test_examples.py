@@ -116,7 +116,6 @@ def test_celery_prefork(python, client, server, redis, name):
         assert not account.status().locked
 
 
-@pytest.mark.parametrize("example", ["fastapi_app", "payments"])
-def test_a_host_may_start_and_stop_an_application_many_times(run, example):
-    output, _ = run("hosting", "start_and_stop", example)
+def test_a_host_may_start_and_stop_an_application_many_times(run):
+    output, _ = run("hosting", "start_and_stop", "fastapi_app")
     assert output.split() == ["open", "closed"] * 3

@@ -11,6 +11,7 @@ const app = express();
 
 app.post("/orders/:id/ship", async (req, res) => {
   const shipment = await client.lock(`order:${req.params.id}`, { wait: 10_000 }).run(async (hold) => {
+    console.log(`shipping order ${JSON.stringify(req.params.id)}`);
     await sleep(2000, undefined, { signal: hold.signal }); // The work, which stops if the lock is lost.
     return { order: req.params.id, fence: hold.token };
   });

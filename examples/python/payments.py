@@ -15,7 +15,7 @@ from watchlock.fastapi import idempotent
 from watchlock.sql import fence
 
 client = watchlock.aio.Client(os.environ["WATCHLOCK_URL"], watchdog_timeout=3)
-provider = httpx.AsyncClient(base_url=os.environ["PROVIDER_URL"], timeout=3)
+provider: httpx.AsyncClient
 pool: asyncpg.Pool
 
 
@@ -62,7 +62,8 @@ async def pay(
 
 @contextlib.asynccontextmanager
 async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-    global pool
+    global pool, provider
+    provider = httpx.AsyncClient(base_url=os.environ["PROVIDER_URL"], timeout=3)
     pool = asyncpg.create_pool(os.environ["DATABASE_URL"], min_size=1)
     async with pool, provider, client:  # The client closes first, and waits for running payments.
         yield

@@ -81,7 +81,7 @@ def _sample(items, count):
         params = item.callspec.params if hasattr(item, "callspec") else {}
         others = [repr(it) for name, it in params.items() if name not in ("binding", "backend")]
         if not item.get_closest_marker("skip"):
-            settings[item.path, item.originalname, *others].append(item)
+            settings[(item.path, item.originalname, *others)].append(item)
     kept = set()
     for alike in settings.values():
         alike.sort(key=lambda item: zlib.crc32(item.name.encode()))

@@ -82,12 +82,12 @@ class Program(Faultable):
     def __init__(self, command, env, log):
         self.port, self.log = free_port(), log
         ports = dict.fromkeys(["PORT", "UVICORN_PORT"], str(self.port))
-        self._command, self._env = command, {**os.environ, **env, **ports}
+        self._command, self.env = command, {**os.environ, **env, **ports}
         self.start()
 
     def start(self):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(self._command, env=self._env, stdout=log, stderr=log)
+            self.process = subprocess.Popen(self._command, env=self.env, stdout=log, stderr=log)
 
     def wait_until_listening(self):
         def is_ready():
@@ -127,8 +127,8 @@ class Shop(contextlib.ExitStack):
             self.database = self.enter_context(psycopg.connect(url, autocommit=True))
             self.database.execute((EXAMPLES / "payments/schema.sql").read_text())
             watchlock.sql.create_table(self.database)
-            self._env = {"WATCHLOCK_URL": redis.url, "DATABASE_URL": url}
-            self._env["PROVIDER_URL"] = f"http://127.0.0.1:{self._start_provider()}"
+            self.env = {"WATCHLOCK_URL": redis.url, "DATABASE_URL": url}
+            self.env["PROVIDER_URL"] = f"http://127.0.0.1:{self._start_provider()}"
             on_failure.pop_all()
         return self
 
@@ -162,7 +162,7 @@ class Shop(contextlib.ExitStack):
         return server.server_port
 
     def start(self, name, command):
-        program = Program(command, self._env, self.logs / f"{name}.log")
+        program = Program(command, self.env, self.logs / f"{name}.log")
         self.callback(program.kill)
         return program
 

@@ -163,6 +163,17 @@ impl World<'_> {
                 run.owner()
             );
         }
+        if is_written && !has_ended {
+            // The higher token wins, which removes once more a grant that had come back with a lower one.
+            let (name, token) = (run.name, self.ledger.grants[index.unwrap_or_default()].token);
+            let is_beaten = |other: &&mut Grant| {
+                other.name == name && other.token < token && other.forgotten_at.is_some()
+            };
+            for gap in self.ledger.grants.iter_mut().filter(is_beaten).filter_map(|other| other.gap.as_mut())
+            {
+                gap.since = self.now;
+            }
+        }
         let owner = self.ledger.owner(run.owner());
         if has_ended {
             return if may_store { self.check_store(run, &run.arguments[16..]) } else { Ok(()) };

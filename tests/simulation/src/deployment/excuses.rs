@@ -8,7 +8,7 @@ use watchlock_core::Request;
 use super::client::Client;
 use super::faults::Fault;
 use super::hosts::{FIRST_CLIENT, Host};
-use super::jobs::{Job, State};
+use super::jobs::{Job, Primitive, State};
 use super::plan::{Episode, Layout};
 use super::{SECOND, World};
 use crate::{MS, Time};
@@ -183,13 +183,17 @@ impl World<'_> {
             Some(_) if self.plan.has(Fault::Deletion) => true,
             // Nothing holds others back after an eviction, and the last token has to be the holder's own.
             Some(at) => {
-                let is_holder = |job: &&Job| job.started_at <= at && at <= job.released_at;
+                let has_record = self.names[name].primitive == Primitive::Once;
+                let is_holder = |job: &&Job| job.started_at <= at && (has_record || at <= job.released_at);
                 let jobs = || self.jobs_on(name).map(|(_, job)| job);
                 let first = jobs().filter(is_holder).filter_map(|job| job.token).min();
+                // One that is still asking, or has given up since, may have had a grant that it never used.
+                let has_asked =
+                    |job: &Job| job.state != State::New && job.token.is_none() && at <= job.ended_at;
                 let is_rival = |job: &Job| {
                     job.started_at < at + RESTORING
                         && (first.is_some() || at <= job.released_at)
-                        && (job.token > first || job.state == State::Acquiring)
+                        && (job.token > first || has_asked(job))
                 };
                 jobs().any(is_rival)
             }

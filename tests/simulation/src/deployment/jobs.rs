@@ -75,6 +75,7 @@ pub struct Job {
     pub token: Option<u64>,
     pub held_from: Time,
     pub released_at: Time,
+    pub ended_at: Time,
     pub raises: bool,
 }
 
@@ -200,6 +201,7 @@ impl World<'_> {
             token: None,
             held_from: Time::MAX,
             released_at: Time::MAX,
+            ended_at: Time::MAX,
             raises: random.percent(40),
         });
     }
@@ -278,7 +280,7 @@ impl World<'_> {
             self.after(work, Event::Job(job, Step::Release));
             return self.check_new_hold(job);
         }
-        self.jobs[job].state = State::Ended;
+        (self.jobs[job].state, self.jobs[job].ended_at) = (State::Ended, self.now);
         if let Some(next) = next {
             self.after(0, Event::Job(next, Step::Start));
         }
