@@ -1,4 +1,6 @@
-TEST += test-simulation test-memory
+TEST += test-simulation
+# test-rust has the same tests, with the features of the whole workspace.
+TEST_ALL += test-memory
 
 SEEDS ?= 1000000
 FIRST ?= 0
