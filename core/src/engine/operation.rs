@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::state::Engine;
 use super::state::broken::{Checked, Known};
 use super::state::channels::Listener;
+use super::state::grant::Grant;
 use super::state::hold::Step;
 use super::state::ids::OperationId;
 use super::state::in_flight::{Sender, Sent};
@@ -119,7 +120,7 @@ impl<T: Transport> Engine<T> {
                 self.end_operation(id, operation, result)
             }
             Ok(Answer::Gone)
-                if reply.is_some_and(|reply| self.restores_grant_of(&operation.kind, &reply)) =>
+                if reply.is_some_and(|reply| self.restores_grant_of(&operation.kind, sent, &reply)) =>
             {
                 operation.retry.fail(self.now, Failure::unsent("its hold is being restored"), Duration::MAX);
                 self.retry_operation(id, operation, Setback::Passing)
@@ -159,11 +160,13 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Leaves it to a renewal to find out about a grant that is missing on a server that may have forgotten it.
-    fn restores_grant_of(&mut self, kind: &OperationKind, reply: &Reply) -> bool {
+    fn restores_grant_of(&mut self, kind: &OperationKind, sent: &Sent, reply: &Reply) -> bool {
         let (OperationKind::Recount { owner, .. } | OperationKind::Extend { owner, .. }) = *kind else {
             return false;
         };
-        let Some(grant) = self.grants.get_mut(&owner).filter(|it| reply.may_have_forgotten(it.era())) else {
+        let is_in_doubt =
+            |grant: &Grant| reply.may_have_forgotten(grant.era()) || grant.was_restored_after(sent);
+        let Some(grant) = self.grants.get_mut(&owner).filter(|grant| is_in_doubt(grant)) else {
             return false;
         };
         if grant.suspect(self.now) {

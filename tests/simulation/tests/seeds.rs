@@ -80,3 +80,8 @@ fn rare_cases_in_the_routers_world_pass() {
 fn a_name_that_was_asked_for_early_and_is_then_re_entered_leaves_no_attempt() {
     assert_eq!(run(Layer::Engine, 25_855, &mut Tally::default()), Ok(()));
 }
+
+#[test]
+fn an_extension_that_is_answered_after_the_hold_is_put_back_does_not_lose_it() {
+    assert_eq!(run(Layer::Engine, 105_749, &mut Tally::default()), Ok(()));
+}

@@ -140,6 +140,11 @@ impl Grant {
         matches!(self.renewing, Renewing::Restoring(_))
     }
 
+    /// The reply to an earlier request may come after that to the one which put it back.
+    pub fn was_restored_after(&self, sent: &Sent) -> bool {
+        sent.id < self.restored_by
+    }
+
     /// Whether it is a run that has been lost, though its work may go on, and that a new server may know nothing of.
     pub fn is_lapsed_run(&self) -> bool {
         let has_lapsed = matches!(self.state, State::Lost(reason) if reason != LossReason::Removed);
@@ -393,8 +398,7 @@ impl Grant {
         match self.renewing {
             Renewing::Restoring(Some(first)) if first <= sent.id => return Renewed::Gone,
             Renewing::Restoring(_) => {}
-            // The reply to an earlier renewal may come after that to the request which put it back.
-            _ if sent.id < self.restored_by => {}
+            _ if self.was_restored_after(sent) => {}
             // The token record, which refuses to put back what was forced open, may have been evicted too.
             _ if self.may_be_forced && reply.era <= self.era => return Renewed::Gone,
             _ if reply.may_have_forgotten(self.era) => self.renewing = Renewing::Restoring(None),
