@@ -20,6 +20,8 @@ const REDIAL: Duration = Duration::from_millis(200);
 const UNREPLICATED: Duration = Duration::from_secs(30);
 /// A server that is nearly full counts as evicting for this long after it was last found to have.
 const EVICTING: Duration = Duration::from_secs(60);
+/// A Cluster's primary that has just started answers `INFO`, but refuses every key for this long.
+const CLUSTER_START: Duration = Duration::from_secs(2);
 const SECOND: Duration = Duration::from_secs(1);
 
 /// What is known of the data at one address.
@@ -121,14 +123,20 @@ impl<D: Driver> Router<D> {
             }
         };
         let (pause, uptime) = (self.config.restore_pause, uptime(answers));
+        // Nothing can be put back until it takes writes, so it counts as up only from then.
+        let start =
+            if self.topology.is_cluster() && !pause.is_zero() { CLUSTER_START } else { Duration::ZERO };
+        let closed_for = uptime.map_or(Duration::ZERO, |uptime| start.saturating_sub(uptime));
+        let uptime = uptime.map(|uptime| uptime.saturating_sub(start));
         let pause = if is_successor {
             // One that has only restarted could be reached from the start, unless the client has just failed to.
             let was_reachable =
                 was_never_promoted && history.failed_at.is_none_or(|at| self.now - at > SECOND);
-            pause.saturating_sub(uptime.filter(|_| was_reachable).unwrap_or_default())
+            closed_for + pause.saturating_sub(uptime.filter(|_| was_reachable).unwrap_or_default())
         } else if history.process.is_none() {
             // A newcomer cannot tell a first start from a restart, and so gives others less time.
-            uptime.map_or(Duration::ZERO, |uptime| (pause - SECOND.min(pause / 2)).saturating_sub(uptime))
+            let pause = pause - SECOND.min(pause / 2);
+            closed_for + uptime.map_or(Duration::ZERO, |uptime| pause.saturating_sub(uptime))
         } else {
             Duration::ZERO
         };
