@@ -79,6 +79,18 @@ def test_empty_restarts_lose_nothing(connect, server, journal):
     print(f"holds and once keys: {[sum(each) for each in zip(*counts, strict=True)]}")
 
 
+def test_an_empty_restart_of_a_clusters_primary_loses_nothing(connect, cluster, journal):
+    """It refuses every key for its first 2 s."""
+    primary = cluster.primary_of("{t}")
+
+    def restart_empty():
+        primary.kill()
+        primary.wipe()
+        primary.start()
+
+    outlive(connect(cluster), journal, restart_empty)
+
+
 def test_a_restart_from_an_older_snapshot_loses_nothing_and_revives_nothing(
     connect, server, journal
 ):

@@ -97,7 +97,13 @@ impl World<'_> {
         let (slot, view) = (slot_of(request.key()), self.nodes[host].view);
         let is_in_one_slot = request.words().take(request.key_count()).all(|key| slot_of(key) == slot);
         require!(is_in_one_slot, Contract, "{:?} crosses slots", request.script);
-        if view.primaries.iter().filter(|primary| self.has_failed(**primary, host)).count() >= 2 {
+        // A primary that has lost its data has only just been started, and waits 2 s before it takes keys.
+        let is_starting = self.plan.is_only_forgetful
+            && self.nodes[host].follows.is_none()
+            && self.nodes[host].started_at.is_some_and(|at| self.now < at + 2 * super::SECOND);
+        if is_starting
+            || view.primaries.iter().filter(|primary| self.has_failed(**primary, host)).count() >= 2
+        {
             return Ok(Some("CLUSTERDOWN The cluster is down".into()));
         }
         let state = match self.cluster.migration.filter(|_| slot == BUSY_SLOT) {
