@@ -3,13 +3,14 @@
 import asyncio
 import logging
 
-from payments import app, book, client, lifespan, provider
+import payments
+from payments import app, book, client, lifespan
 from watchlock.http import resolve_request
 
 
 async def settle(name: str, token: int) -> bool:
     """With the token, this does nothing to a record that a retry has taken over meanwhile."""
-    answer = await provider.get("/charges", params={"key": name})
+    answer = await payments.provider.get("/charges", params={"key": name})
     if answer.status_code == 404:
         return await client.forget(name, token=token)
     booked = await book(answer)
