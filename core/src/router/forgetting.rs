@@ -145,6 +145,8 @@ impl<D: Driver> Router<D> {
         if is_successor {
             self.last_era.0 += 1;
             (history.era, history.eviction) = (self.last_era, Eviction::default());
+            // One that has come back may have been replaced meanwhile, and what is put back there is on no replica.
+            history.unreplicated_at = Some(self.now);
             self.news.push_back(News::NewServer);
         }
     }

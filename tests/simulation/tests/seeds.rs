@@ -70,8 +70,8 @@ fn runs_with_the_router_reach_the_rare_outcomes() {
 #[test]
 fn rare_cases_in_the_routers_world_pass() {
     // A stale node's slot map after a failover, a moved address whose old connections stay silent, and a replica with
-    // no address that is promoted while it is cut off.
-    for seed in [594_330, 745_750, 6_987] {
+    // no address that is promoted while it is cut off. Then a result that is put back on a former primary.
+    for seed in [594_330, 745_750, 6_987, 110_203] {
         assert_eq!(run(Layer::Router, seed, &mut Tally::default()), Ok(()), "seed {seed}");
     }
 }

@@ -198,6 +198,7 @@ impl World<'_> {
             return Ok(());
         }
         let stuck = is_in(State::Acquiring).or(is_in(State::Releasing));
+        let stuck = stuck.filter(|job| !self.cannot_know_of_failover(self.jobs[*job].client));
         require_of!(
             self,
             name,
@@ -209,7 +210,7 @@ impl World<'_> {
         let has_result = self.jobs_on(name).any(|(_, job)| job.token.is_some() && !job.raises);
         let has_record =
             self.names[name].primitive == Primitive::Once && (has_result || !self.plan.is_routine);
-        let is_clean = has_record || !self.is_stored(name);
+        let is_clean = has_record || !self.is_stored(name) || self.was_closed_in_failover(name);
         require_of!(
             self,
             name,

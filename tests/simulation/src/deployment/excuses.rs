@@ -163,6 +163,20 @@ impl World<'_> {
         })
     }
 
+    /// A plain address that has shown a client no replica gives it no sign that it leads elsewhere now.
+    pub(super) fn cannot_know_of_failover(&self, client: usize) -> bool {
+        self.plan.layout == Layout::Address
+            && self.excuses.has_new_primary()
+            && !self.clients[client].has_seen_replica
+    }
+
+    /// A client that closes just then does not sit out the pause to repeat a release, so that hold is left to expire.
+    pub(super) fn was_closed_in_failover(&self, name: usize) -> bool {
+        let is_near =
+            |closed_at: Time| self.excuses.new_primaries.iter().any(|at| at.abs_diff(closed_at) < SECOND);
+        self.jobs_on(name).any(|(_, job)| is_near(self.clients[job.client].closed_at))
+    }
+
     /// Whether a second fault may have kept clients from the new primary, or from those who could name it.
     fn was_hidden(&self) -> bool {
         let is_near = |episode: &&Episode| {
