@@ -19,7 +19,7 @@ pub use engine::{Engine, Identity};
 pub use host::campaign::{AfterTerm, Term};
 pub use host::command::{Command, Context, Ending, ForceOptions, Id, SettleOptions};
 pub use host::error::{Busy, Cause, Error, LossReason, Unavailable};
-pub use host::event::{Details, Event, Restored, reason_for_giving_up};
+pub use host::event::{Details, Event, Restored};
 pub use host::notice::{Held, Notice, Outcome, Stats};
 pub use host::open_clients::OpenClients;
 pub use host::span::{Aim, SpanEnd};

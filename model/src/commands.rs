@@ -65,8 +65,7 @@ pub(crate) fn keys_of<'a>(command: &'a [&'a str]) -> &'a [&'a str] {
 }
 
 const WRITES: [&str; 4] = ["SET", "HSET", "HINCRBY", "ZADD"];
-const WRITES_THAT_MAY_DO_NOTHING: [&str; 6] =
-    ["DEL", "PEXPIRE", "HSETNX", "HDEL", "ZREM", "ZREMRANGEBYSCORE"];
+const WRITES_THAT_MAY_DO_NOTHING: [&str; 5] = ["DEL", "PEXPIRE", "HDEL", "ZREM", "ZREMRANGEBYSCORE"];
 
 /// Whether a replica would refuse a command, as it does even one that finds nothing to change.
 pub(crate) fn is_write(command: &[&str]) -> bool {
@@ -113,7 +112,6 @@ fn on_hash(keyspace: &mut Keyspace, name: &str, key: &str, arguments: &[&str]) -
         ("HSET", pairs) if pairs.len() % 2 == 0 => {
             count(pairs.chunks(2).filter(|pair| put(hash, pair[0], pair[1])).count())
         }
-        ("HSETNX", [field, value]) => count((get(hash, field).is_none() && put(hash, field, value)).into()),
         ("HINCRBY", [field, step]) => {
             let sum = get(hash, field).map_or(Ok(0), integer)?.checked_add(integer(step)?);
             let sum = sum.ok_or("ERR increment or decrement would overflow")?;

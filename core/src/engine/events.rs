@@ -2,7 +2,7 @@
 
 use super::state::Engine;
 use super::state::hold::Hold;
-use crate::{Details, Error, Event, Id, LockSpec, Transport, reason_for_giving_up};
+use crate::{Details, Error, Event, Id, LockSpec, Transport};
 
 impl<T: Transport> Engine<T> {
     pub(super) fn details(&self, spec: Option<&LockSpec>, token: Option<u64>) -> Details {
@@ -24,7 +24,7 @@ impl<T: Transport> Engine<T> {
             self.transport.report(Event::GaveUp {
                 name: hold.spec().name().into(),
                 waited: self.now - hold.since(),
-                reason: reason_for_giving_up(error),
+                reason: error.map_or("cancelled", Error::code).to_ascii_lowercase(),
                 details: self.details(Some(hold.spec()), None),
             });
         }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::{Error, LossReason};
+use crate::LossReason;
 
 /// Something that happened, for logs and metrics.
 ///
@@ -25,7 +25,7 @@ pub enum Event {
         name: String,
         /// How long the call took.
         waited: Duration,
-        /// The error's [code](Error::code) in lower case, such as `busy`, or else `cancelled`.
+        /// The error's [code](crate::Error::code) in lower case, such as `busy`, or else `cancelled`.
         reason: String,
         /// Whose it was, and when.
         details: Details,
@@ -144,9 +144,4 @@ impl Event {
             Self::Warning(_) => (None, None),
         }
     }
-}
-
-/// Why a wait ended with no hold, as events and spans say it. No error means that its caller left.
-pub fn reason_for_giving_up(error: Option<&Error>) -> String {
-    error.map_or("cancelled", Error::code).to_ascii_lowercase()
 }

@@ -76,8 +76,5 @@ class HubLoop:
     def call_soon(self, callback: Callable[..., object], *args: object) -> None:
         self._loop.run_callback(callback, *args)
 
-    def call_later(self, seconds: float, callback: Callable[[], object]) -> None:
-        sys.modules["gevent"].spawn_later(seconds, callback)
-
     def call_soon_threadsafe(self, callback: Callable[..., object], *args: object) -> None:
         self._loop.run_callback_threadsafe(callback, *args)
