@@ -3,8 +3,6 @@
 A plain verb waits for its outcome; its `start_` form returns a `Call` or `Scope` at once.
 """
 
-from .waiting import PATIENCE
-
 
 class Client:
     def __init__(self, call):
@@ -164,9 +162,9 @@ class Hold:
         """How often the loss signal has fired."""
         return len(self._call.noted("lost"))
 
-    def wait_for_loss(self, timeout=PATIENCE):
+    def wait_for_loss(self):
         """Waits for the loss signal, and returns the Unix time at which it fired."""
-        self._call.wait_until(lambda: self.loss_signals, "the loss signal", timeout)
+        self._call.wait_until(lambda: self.loss_signals, "the loss signal")
         return self._call.noted("lost")[0]["at"]
 
     def check(self):
@@ -259,9 +257,9 @@ class Scope:
     def hold(self):
         return Hold(self.call, self.call.noted("entered")[0]["hold"])
 
-    def entered(self, timeout=PATIENCE):
+    def entered(self):
         """Waits for the body to start, or raises what kept it from starting."""
-        self.call.wait_until(lambda: self.has_entered or self.call.done, "its body", timeout)
+        self.call.wait_until(lambda: self.has_entered or self.call.done, "its body")
         if not self.has_entered:
             raise AssertionError(f"the body never ran; the call gave {self.call.result()!r}")
         return self

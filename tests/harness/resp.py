@@ -4,8 +4,8 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-_SCRIPT_HEADER = re.compile(rb"-- watchlock (\S+) (\S+)")
-_labels_by_sha = {}
+_SCRIPT_HEADER = re.compile(rb"-- watchlock \S+ (\S+)")
+_verbs_by_sha = {}
 
 
 async def read_frame(reader):
@@ -26,12 +26,11 @@ async def read_frame(reader):
 
 @dataclass
 class Command:
-    """A client's request. `kind` and `verb` come from the first line of a watchlock script."""
+    """A client's request. `verb` comes from the first line of a watchlock script."""
 
     name: str
     args: list
     keys: tuple = ()
-    kind: str | None = None
     verb: str | None = None
     unknown_script: bool = False
 
@@ -44,13 +43,13 @@ class Command:
         elif command.name in ("EVAL", "EVALSHA"):
             sha = _learn(args[0]) if command.name == "EVAL" else command.args[0].lower()
             command.keys = tuple(command.args[2 : 2 + int(args[1])])
-            command.unknown_script = sha not in _labels_by_sha
-            command.kind, command.verb = _labels_by_sha.get(sha, (None, None))
+            command.unknown_script = sha not in _verbs_by_sha
+            command.verb = _verbs_by_sha.get(sha)
         return command
 
 
 def _learn(source):
     sha = hashlib.sha1(source).hexdigest()
     header = _SCRIPT_HEADER.match(source)
-    _labels_by_sha[sha] = (header[1].decode(), header[2].decode()) if header else (None, None)
+    _verbs_by_sha[sha] = header[1].decode() if header else None
     return sha

@@ -59,7 +59,7 @@ class RedisServer(Faultable):
     any other topology that offers `url`, `admin`, `nodes` and use as a context manager.
     """
 
-    def __init__(self, *args, binary=None, port=None, password=None, config=""):
+    def __init__(self, *args, port=None, password=None, config=""):
         self.port = port or free_port()
         #: Where it listens, even if `port` comes to be that of a relay in front of it.
         self.own_port = self.port
@@ -68,7 +68,7 @@ class RedisServer(Faultable):
         self.log = self.directory / "redis.log"
         (self.directory / "redis.conf").write_text(config)
         self._command = [
-            *(binary or server_binary(), "redis.conf", "--bind", HOST, "--port", self.port),
+            *(server_binary(), "redis.conf", "--bind", HOST, "--port", self.port),
             *("--save", ""),
             *(("--requirepass", password) if password else ()),
             *args,

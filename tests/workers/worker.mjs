@@ -98,8 +98,7 @@ function keep({ id }, hold) {
   if (hold === null) return null;
   holds.set(id, hold);
   reportLoss(id, hold.signal);
-  const tokens = hold.tokens instanceof Map ? Object.fromEntries(hold.tokens) : hold.tokens;
-  return { name: hold.name, token: hold.token, tokens, attempt: hold.attempt ?? null };
+  return { name: hold.name, token: hold.token, tokens: Object.fromEntries(hold.tokens), attempt: hold.attempt };
 }
 
 /** The body of a scope: serves the requests sent into it until told to leave. */
