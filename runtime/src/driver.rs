@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tokio::sync::oneshot;
-use watchlock_core::router::{Address, CallerId, ConnectionId, Driver, Role, Router};
-use watchlock_core::{Event, Failure, Instant, Notice, Request};
+use watchlock_core::router::{Address, ConnectionId, Driver, Role, Router};
+use watchlock_core::{CallerId, Event, Failure, Instant, Notice, Request};
 
 use crate::connection::Connection;
 use crate::mailbox::{Mailbox, Message};

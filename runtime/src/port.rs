@@ -4,8 +4,8 @@ use std::io::{self, Read};
 use std::net::TcpStream;
 use std::sync::Arc;
 
-use watchlock_core::router::{CallerId, ConnectionId};
-use watchlock_core::{Command, Id, Notice, Outcome};
+use watchlock_core::router::ConnectionId;
+use watchlock_core::{CallerId, Command, Id, Notice, Outcome};
 
 use crate::driver::{self, Engine};
 use crate::handle::ClientHandle;

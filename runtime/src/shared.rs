@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::mpsc;
-use watchlock_core::router::{CallerId, Router};
-use watchlock_core::{ClientConfig, Event, Failure, Identity, Transport};
+use watchlock_core::router::Router;
+use watchlock_core::{CallerId, ClientConfig, Event, Failure, Identity, Transport};
 
 use crate::credentials::{Credentials, Rotation};
 use crate::dial::Dialler;

@@ -7,8 +7,8 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::runtime::{self, Handle};
 use tokio::sync::Notify;
-use watchlock_core::router::{CallerId, ConnectionId};
-use watchlock_core::{Command, Failure, Id};
+use watchlock_core::router::ConnectionId;
+use watchlock_core::{CallerId, Command, Failure, Id};
 
 use crate::driver::{self, Engine};
 use crate::mailbox::{Mailbox, Message, Recipient};

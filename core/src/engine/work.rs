@@ -1,10 +1,9 @@
 //! The work queue. A transition that makes another one due puts it here, so none calls back into its caller and the
 //! engine's tables are whole between any two.
 
-use super::state::Engine;
-use super::state::Work;
 use super::state::broken::Checked;
 use super::state::hold::Step;
+use super::state::{Engine, Work};
 use crate::Transport;
 
 impl<T: Transport> Engine<T> {

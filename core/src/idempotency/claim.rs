@@ -7,11 +7,11 @@ use super::fingerprint::{self, Request};
 use super::problem::Problem;
 use super::redirect::Visit;
 use super::response::{Record, Response};
+use crate::protocol::holder::MAX_LABEL_BYTES;
 use crate::{Error, OnCrash, OnceOptions};
 
 /// How many redirects one key may be taken through.
 const MAX_REDIRECTS: u8 = 4;
-const MAX_LABEL_BYTES: usize = 256;
 
 /// What to ask of `once` for a request. After each method that gives no response, the adapter asks again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

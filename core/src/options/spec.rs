@@ -12,14 +12,12 @@ use super::client::ClientConfig;
 use super::lock::LockOptions;
 use crate::primitives::owner::{self, NamedOwner};
 use crate::primitives::{Kind, Primitive, Record, Renew};
-use crate::protocol::holder::label_line;
+use crate::protocol::holder::{MAX_LABEL_BYTES, label_line};
 use crate::protocol::keys::{self, MAX_NAME_BYTES, Target};
 use crate::{Error, Script};
 
 /// The most names in one hold.
 const MAX_NAMES: usize = 1000;
-/// The longest label, in bytes of UTF-8.
-const MAX_LABEL_BYTES: usize = 256;
 
 /// Duplicates do not count against [`MAX_NAMES`], so an endless run of them needs a limit of its own.
 const MAX_NAMES_GIVEN: usize = 1_000_000;

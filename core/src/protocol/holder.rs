@@ -6,6 +6,8 @@ use std::fmt;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
+/// The longest label, in bytes of UTF-8.
+pub(crate) const MAX_LABEL_BYTES: usize = 256;
 pub(crate) const LABEL_LINE: &str = "\nlabel=";
 /// Stands for [`LABEL_LINE`] where a holder has to fit on one line.
 pub(crate) const LABEL_CELL: &str = "\tlabel=";
