@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE, RedisServer, eventually
+from harness.server import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = {"rust": ROOT / "target/debug/watchlock", "npm": ROOT / "bindings-node/bin/watchlock"}
 
 

@@ -1,21 +1,9 @@
-import contextlib
-
 import pytest
 
-from harness import RedisServer, Worker
-from production.support import unique
+from harness import Worker
+from production.conftest import name, server, started
 
-
-@pytest.fixture
-def started():
-    """Takes a server, proxy or worker, and ends it after the test."""
-    with contextlib.ExitStack() as stack:
-        yield stack.enter_context
-
-
-@pytest.fixture
-def server(started):
-    return started(RedisServer())
+__all__ = ["name", "server", "started"]
 
 
 @pytest.fixture
@@ -23,8 +11,3 @@ def worker(started):
     worker = started(Worker("wasm"))
     yield worker
     assert worker.alive, worker.stderr
-
-
-@pytest.fixture
-def name():
-    return unique()
