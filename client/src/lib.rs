@@ -17,8 +17,8 @@
 //! Each client renews its holds from a thread of its own, so a busy or blocked runtime does not cost it a lock.
 //! Its futures run on any executor; a Tokio runtime needs its I/O driver, which `#[tokio::main]` enables.
 //! Programs without a runtime use [`blocking`].
-//! No Redis lock survives Redis forgetting the key or the holder being paused past its lease: pass
-//! [`Hold::token`] to the store that the lock protects.
+//! A holder that is paused past its lease, or cut off just when Redis forgets its key, can overlap with the
+//! next: pass [`Hold::token`] to the store that the lock protects.
 
 pub mod blocking;
 mod call;

@@ -75,7 +75,7 @@ impl Testing {
         Ok(())
     }
 
-    /// Takes a name from all its holders, as an eviction would; a running `once` with this key counts as crashed.
+    /// Takes a name from all its holders, for good; a running `once` with this key counts as crashed.
     /// By the time this returns they no longer report `held`. Only a bad name is an error.
     pub fn lose(&self, name: &str) -> Result<(), Error> {
         let [lock, once] = self.keys_of(name)?;

@@ -37,7 +37,7 @@ class Testing:
         self._state.process.flush()
 
     def lose(self, name: str) -> None:
-        """Takes a name or a running `once` key from its holders, as an eviction would.
+        """Takes a name or a running `once` key from its holders, for good.
 
         Their `lost` events are set when this returns.
         """

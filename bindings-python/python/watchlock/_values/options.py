@@ -113,7 +113,7 @@ class IdempotencyOptions(TypedDict, total=False):
     wait: Duration | None
     """How long a duplicate waits for the first response. Default 0; `None` is no limit."""
     keep: Duration | None
-    """How long a response is kept. Default 24 h."""
+    """How long a response is kept. Default 24 h, and 7 days while the outcome is unknown."""
     on_crash: Literal["fail", "retry"]
     """After a server died in the handler: answer 500 (the default), or run it again."""
     body_limit: int
