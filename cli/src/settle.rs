@@ -64,7 +64,7 @@ fn keys_of(record: &Record) -> Result<Vec<String>, Error> {
 
 /// The JSON to store. A `--result` stays as it was given, so that no number is rounded.
 fn result_of(record: &Record, resolution: Resolution) -> Result<String, Stop> {
-    let is_request = record.scope.is_some() || is_request_key(&record.key);
+    let is_request = record.scope.is_some() || idempotency::is_request_key(&record.key);
     if is_request == resolution.result.is_some() {
         let advice = "give --status for an HTTP request, by its --scope or its whole key, and --result for any other key";
         return Err(Stop::new(exit::USAGE, advice));
@@ -76,12 +76,6 @@ fn result_of(record: &Record, resolution: Resolution) -> Result<String, Stop> {
             Err(Stop::new(exit::USAGE, format!("--result must be JSON, with any text in quotes: {why}")))
         }
     }
-}
-
-/// Whether it has an adapter's form, `http:` and the scope's SHA-256.
-fn is_request_key(key: &str) -> bool {
-    let hash = key.strip_prefix("http:").and_then(|rest| rest.get(..64));
-    hash.is_some_and(|hash| hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 fn response_of(resolution: Resolution) -> Result<Response, Stop> {

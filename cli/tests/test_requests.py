@@ -51,6 +51,11 @@ def test_a_request_is_resolved_by_its_whole_key(watchlock, payment):
     assert (result.returncode, retry(payment).body) == (0, b"paid")
 
 
+def test_a_key_that_only_resembles_a_requests_takes_a_result(watchlock):
+    result = watchlock("resolve", "http:" + "ab" * 64, "--result", "1", "--token", "1")
+    assert result.returncode == 1, result.stderr
+
+
 def test_a_request_is_forgotten_by_its_scope(watchlock, payment):
     assert watchlock("forget", payment.key, "--scope", "ann", input="y\n").returncode == 0
     assert (retry(payment).status, payment.attempts) == (201, [1, 1])

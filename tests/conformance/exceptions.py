@@ -4,6 +4,7 @@ _ON_THE_LOOP = "the wasm watchdog runs on the event loop, so a blocked loop lose
 _OFF_THE_LOOP = "a native watchdog has its own thread, so a blocked loop loses nothing"
 _ALWAYS_CLAIMS = "a watchdog on the event loop could not renew a hand-off while its holder blocks"
 _HOST_CONNECTS = "the wasm build is given a Redis client, which owns URLs and connecting"
+_NO_HTTP_RULES = "the rules of the HTTP adapters are a WebAssembly module of their own"
 _TYPED = "Rust's types cannot express it"
 _CONSUMED = "releasing consumes a Rust hold"
 _DROPPED = "Rust releases a hold that is dropped"
@@ -34,6 +35,7 @@ EXCEPTIONS = {
         "test_a_blocked_holder_keeps_its_lock": _ON_THE_LOOP,
         "test_a_hand_off_takes_no_request": _ALWAYS_CLAIMS,
         "test_a_malformed_url_is_refused": _HOST_CONNECTS,
+        "test_a_bare_result_is_refused_for_the_key_of_an_http_request": _NO_HTTP_RULES,
     },
     "node": {**_NATIVE, **_COLLECTED, **_NOT_ASYNCIO, **_JAVASCRIPT, **_NO_TASKS},
     "python": {**_NATIVE, **_COLLECTED, **_NOT_ASYNCIO, **_KNOWS_TASKS},

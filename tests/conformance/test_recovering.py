@@ -103,6 +103,14 @@ def test_resolve_stores_a_result_and_keeps_the_fingerprint(connect, name):
         client.once(name, "again", fingerprint="amount 20")
 
 
+def test_a_bare_result_is_refused_for_the_key_of_an_http_request(connect, name):
+    client, key = connect(), f"http:{'ab' * 32}:{name}"
+    token = fail(client, key)
+    with raises("INVALID_ARGUMENT", "HTTP request"):
+        client.resolve(key, "paid", token=token)
+    assert client.forget(key, token=token) is True
+
+
 @single_process
 def test_resolve_refuses_a_result_that_is_too_large_and_makes_no_record(connect, name):
     client = connect()

@@ -137,10 +137,15 @@ pub fn keys_of(scope: &str, key: &str) -> Result<Vec<String>, Error> {
     Ok((0..=MAX_REDIRECTS).map(|redirects| once_key(&scope, redirects, &key)).collect())
 }
 
+/// Whether a `once` key has the form that an adapter gives it.
+pub fn is_request_key(key: &str) -> bool {
+    let scope = key.strip_prefix("http:").and_then(|rest| rest.split([':', '.']).next()).unwrap_or_default();
+    scope.len() == 64 && scope.bytes().all(|it| it.is_ascii_hexdigit())
+}
+
 /// Refuses an operator's result for a request's key, unless it is a response that can be replayed.
 pub(crate) fn check_result(key: &str, json: &str) -> Result<(), Error> {
-    let scope = key.strip_prefix("http:").and_then(|rest| rest.split([':', '.']).next()).unwrap_or_default();
-    if scope.len() == 64 && scope.bytes().all(|it| it.is_ascii_hexdigit()) && Record::read(json).is_err() {
+    if is_request_key(key) && Record::read(json).is_err() {
         return Err(Error::InvalidArgument(format!(
             "key {key:?} is an HTTP request's, so it is resolved as a request, with a status, headers and a body"
         )));

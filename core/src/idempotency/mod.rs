@@ -28,7 +28,7 @@ use std::sync::Arc;
 use http::{HeaderName, Method};
 
 pub(crate) use self::claim::check_result;
-pub use self::claim::{Claim, keys_of};
+pub use self::claim::{Claim, is_request_key, keys_of};
 pub use self::fingerprint::Request;
 use self::problem::Problem;
 pub use self::recording::Recording;
