@@ -155,3 +155,19 @@ def test_replicas_that_cannot_be_waited_for_are_warned_of(connect, pair):
     clients = connect(pair, watchdog_timeout=TIMEOUT)
     stay_held([client.lock(unique()).acquire() for client in clients], LONGER)
     assert [client.worker.stderr.count("refuses WAIT") for client in clients] == [1] * len(clients)
+
+
+def test_a_busy_callers_release_goes_round_its_stalled_wait(connect, pair):
+    patient = {"replica_timeout": 60, "command_timeout": 120, "watchdog_timeout": 600}
+    for client in connect(pair, replicas=1, **patient):
+        for _ in range(50):
+            client.lock(unique()).acquire().release()
+        hold = client.lock(unique()).acquire()
+        pair.replica.freeze()
+        stalled = client.lock(unique()).start_acquire()
+        eventually(lambda: pair.admin.info()["blocked_clients"], what="a stalled WAIT")
+        time.sleep(0.05)
+        hold.release()
+        assert not pair.admin.exists(hold.name) and not stalled.done
+        pair.replica.thaw()
+        stalled.result().release()

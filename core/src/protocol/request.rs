@@ -61,7 +61,7 @@ pub struct Request {
     pub script: &'static Script,
     /// Which connection to use.
     pub lane: Lane,
-    /// Set if the write has to reach replicas. `WAIT` blocks its connection, so such requests need their own.
+    /// Set if the write has to reach replicas.
     pub ack: Option<Ack>,
     /// Set for a release, which a failover may undo: for how long it is worth repeating on a new primary.
     pub repeat_for: Duration,

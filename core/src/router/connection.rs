@@ -11,9 +11,9 @@ use crate::{CallerId, Instant, Lane, Request};
 pub(super) enum Purpose {
     /// The first to a server, and the last to go. It takes the questions about the server and the topology, and scripts.
     Main,
-    /// Scripts that the main one is not free for.
+    /// Scripts that the main one is not free for, or all those of one caller.
     Scripts,
-    /// Scripts followed by `WAIT`, which blocks whatever is behind it.
+    /// Scripts followed by `WAIT`, which blocks whatever is behind it, of all who have no connection of their own.
     Waits,
     /// Counts the replicas by `WAIT`, which gives them all only on a connection that has written nothing.
     Count,

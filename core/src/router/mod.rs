@@ -36,8 +36,6 @@ pub use driver::{Address, ConnectionId, Driver, Role, Value};
 pub use info::is_too_old;
 pub use state::Router;
 
-pub use crate::CallerId;
-
 use self::connection::{Job, Origin};
 use self::state::News;
 use crate::{Engine, Event, Instant, Notice, Request, Transport};

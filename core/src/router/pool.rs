@@ -1,6 +1,6 @@
 //! Which connection to its server a request takes.
 //!
-//! A busy caller's requests take connections that it reads itself. The watchdog reads all the others. One of those
+//! A busy caller's requests take one connection that it reads itself. The watchdog reads all the others. One of those
 //! serves for everything while requests come one at a time, and a second for the scripts that `WAIT` follows. But
 //! callers and the watchdog never share one at the same moment, so that neither can starve the other: whichever comes
 //! second gets a spare.
@@ -16,11 +16,13 @@ use super::state::Router;
 use super::topology::ServerId;
 use crate::{CallerId, Lane};
 
-/// A caller gets connections of its own once it has made this many requests, each within `BUSY_GAP` of the last.
+/// A caller gets a connection of its own once it has made this many requests, each within `BUSY_GAP` of the last.
 const BUSY_REQUESTS: u32 = 3;
 const BUSY_GAP: Duration = Duration::from_secs(1);
-/// How many callers may each have a connection to one server for one purpose.
+/// How many callers may each have a connection to one server.
 const MAX_CALLERS: usize = 8;
+/// A `WAIT` that has been silent for this long may take its whole time, so what needs none goes round it.
+const STALLED: Duration = Duration::from_millis(20);
 /// For how long after a refused dial the client makes do with the connections that it has.
 const SHORTAGE: Duration = Duration::from_secs(30);
 
@@ -35,9 +37,10 @@ impl<D: Driver> Router<D> {
         let (purpose, lane) = (if job.waits { Purpose::Waits } else { Purpose::Scripts }, job.request.lane);
         let is_short = self.is_short_of_connections(server);
         let reader = job.request.caller.filter(|caller| running == Some(*caller) && lane == Lane::Caller);
-        let own =
-            reader.filter(|_| !is_short).and_then(|caller| self.own_connection(server, purpose, caller));
-        own.unwrap_or_else(|| self.shared_connection(server, purpose, lane, is_short))
+        let own = reader.filter(|_| !is_short).and_then(|caller| self.own_connection(server, caller));
+        let is_stalled = |own: &Connection| own.waits > 0 && self.now - own.heard_at >= STALLED;
+        own.filter(|id| job.waits || !self.connections.get(id).is_some_and(is_stalled))
+            .unwrap_or_else(|| self.shared_connection(server, purpose, lane, is_short))
     }
 
     fn shared_connection(
@@ -76,12 +79,7 @@ impl<D: Driver> Router<D> {
     }
 
     /// A busy caller's own connection, once that is open.
-    fn own_connection(
-        &mut self,
-        server: ServerId,
-        purpose: Purpose,
-        caller: CallerId,
-    ) -> Option<ConnectionId> {
+    fn own_connection(&mut self, server: ServerId, caller: CallerId) -> Option<ConnectionId> {
         // With many callers, a few writes for all cost less than one for each.
         let serves_callers = |(_, each): (_, &Connection)| each.lane == Lane::Caller && each.has_jobs();
         if self.has_many_callers()
@@ -89,20 +87,19 @@ impl<D: Driver> Router<D> {
         {
             return None;
         }
-        if let Some(id) = self.find(server, purpose, Some(caller)) {
+        if let Some(id) = self.find(server, Purpose::Scripts, Some(caller)) {
             return self.connections.get(&id).is_some_and(Connection::has_opened).then_some(id);
         }
         let activity = self.callers.entry(caller).or_default();
         activity.streak =
             if self.now - activity.last_request < BUSY_GAP { activity.streak.saturating_add(1) } else { 1 };
         activity.last_request = self.now;
-        let others =
-            self.servers[server].connections.iter().filter(|each| each.0 == purpose && each.1.is_some());
+        let others = self.servers[server].connections.iter().filter(|each| each.1.is_some());
         if activity.streak >= BUSY_REQUESTS
             && activity.barred_until <= self.now
             && others.count() < MAX_CALLERS
         {
-            self.open(server, purpose, Some(caller));
+            self.open(server, Purpose::Scripts, Some(caller));
         }
         None
     }

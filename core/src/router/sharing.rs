@@ -1,4 +1,4 @@
-//! Which of the requests on a connection [share a script](crate::sharing).
+//! Which of the requests on a connection [share a script](crate::protocol::sharing).
 //!
 //! A proxy may run a script on the server of its first key, where the other names would seem to be free. So several
 //! names share one only within a Cluster's slot, or once the address has been proved to lead to a single server.
