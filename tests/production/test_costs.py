@@ -28,7 +28,7 @@ def counter(topology, clients):
 
 @pytest.mark.parametrize(
     ("kind", "idle", "holding", "busy"),
-    [("server", 1, 2, 3), ("pair", 1, 3, 5), ("cluster", 3, 5, 12)],
+    [("server", 1, 2, 3), ("pair", 1, 3, 4), ("cluster", 3, 5, 12)],
 )
 def test_connections(request, connect, bindings, journal, kind, idle, holding, busy):
     topology = request.getfixturevalue(kind)
@@ -41,8 +41,12 @@ def test_connections(request, connect, bindings, journal, kind, idle, holding, b
     waiters = [
         queue_up(client.lock(hold.name)) for client, hold in zip(clients, holds, strict=True)
     ]
-    churns = [client.lock(unique()).start_churn(journal, pause=0.005) for client in clients]
-    eventually(lambda: count() > holding or kind == "cluster", what="the callers' own connections")
+    names = [unique() for _ in range(30 if kind == "cluster" else 1)]
+    churns = [
+        client.lock_all([f"{name}:{index}" for name in names]).start_churn(journal, pause=0.005)
+        for index, client in enumerate(clients)
+    ]
+    eventually(lambda: count() > holding, what="the callers' own connections")
     # A spare one comes and goes, whenever a caller and the watchdog happen to ask at once.
     eventually(lambda: count() <= busy, what="a busy client's connections")
     for churn, hold, waiter in zip(churns, holds, waiters, strict=True):
@@ -99,13 +103,14 @@ def test_a_release_is_broadcast_only_for_a_listener_or_by_the_option(connect, cl
     elsewhere = next(each for each in cluster.primaries() if each is not own)
 
     def broadcasts():
-        return sum(calls(server, "publish") for server in cluster.servers)
+        commands = ["publish", "spublish"]
+        return sum(calls(server, each) for server in cluster.servers for each in commands)
 
     @contextlib.contextmanager
-    def heard(server, channel):
+    def heard(server, channel, command="subscribe"):
         with server.admin.pubsub() as listener:
-            listener.subscribe(channel)
-            assert listener.get_message(timeout=10)["type"] == "subscribe"
+            getattr(listener, command)(channel)
+            assert listener.get_message(timeout=10)["type"] == command
             yield
             assert listener.get_message(timeout=10)["data"] == "0"
 
@@ -120,11 +125,12 @@ def test_a_release_is_broadcast_only_for_a_listener_or_by_the_option(connect, cl
 
     redissons = f"redisson_lock__channel:{{{name}}}"
     for client in clients:
-        with heard(own, redissons):
-            client.lock(name).acquire().release()
+        for command in ["subscribe", "ssubscribe"]:
+            with heard(own, redissons, command):
+                client.lock(name).acquire().release()
         key = f"{{{name}}}{unique()}"
         with heard(own, f"watchlock:once:{key}"):
             client.once(key, 1)
     for client in connect(cluster, broadcast_releases=True):
-        with heard(elsewhere, redissons):
+        with heard(elsewhere, redissons), heard(cluster.replica_of(own), redissons, "ssubscribe"):
             client.lock(name).acquire().release()
