@@ -1,4 +1,4 @@
-"""Times tickets, elections and prompt loss through the blocking Python API, on loopback."""
+"""Times tickets, elections, prompt loss and restoring through the blocking Python API."""
 
 import queue
 import resource
@@ -94,6 +94,21 @@ def hand_overs(server: RedisServer) -> Rows:
     yield "the same, until a watcher is told, ms", median(each[1] for each in times) * 1000
 
 
+def restoring(count: int) -> Rows:
+    with RedisServer() as server, watchlock.Client(server.url) as client:
+        holds = [client.lock(f"held:{number}").acquire() for number in range(count)]
+        server.kill()
+        server.start()
+        started = time.perf_counter()
+        # Each has a token record too.
+        while server.admin.dbsize() < 2 * count and holds[0].held:
+            time.sleep(0.002)
+        elapsed = time.perf_counter() - started
+        yield f"from an empty restart until {count:,} holds are back, ms", elapsed * 1000
+        for hold in holds:
+            hold.release()
+
+
 def long_holds(count: int, is_checked: bool) -> Rows:
     """One renewal period."""
 
@@ -129,5 +144,7 @@ def measure() -> Rows:
         yield from rates(server)
         yield from losses(server)
         yield from hand_overs(server)
+    for count in (10, 10_000):
+        yield from restoring(count)
     for is_checked in (False, True):
         yield from long_holds(LONG_HOLDS, is_checked)

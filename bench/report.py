@@ -10,14 +10,14 @@ from pathlib import Path
 from statistics import median, quantiles
 
 import matplotlib.pyplot as plt
-from subjects import ROOT, Subject
+from page import PAGE, rewrite
+from subjects import Subject
 from tabulate import tabulate
 
 from harness.server import server_binary
 
 Table = dict[Subject, dict[str, list[float]]]
 
-PAGE = ROOT / "docs/internals/performance.md"
 TITLES = {
     "pairs 1": "Acquire and release, one at a time: pairs per second",
     "pairs 64": "Acquire and release, 64 tasks: pairs per second",
@@ -29,7 +29,7 @@ TITLES = {
     "scripts": "The same: scripts per grant, heartbeats aside",
     "heartbeats": "The same: heartbeats per grant",
     "held": "10,000 locks held with a 3 s timeout, one run each",
-    "coordination": "Tickets, elections and prompt loss, which the peers do not have",
+    "coordination": "Tickets, elections, prompt loss and restoring, which the peers do not have",
     "sizes": "Small and large inputs, and the command: milliseconds for each call",
     "scale": "Many locks held with a 9 s timeout, one run each",
 }
@@ -104,7 +104,7 @@ def text(tables: dict[str, Table]) -> str:
         ("Under contention and at rest, as a multiple of the best peer", ratios(tables)),
     ]
     sections += [(TITLES[name], figures(table)) for name, table in tables.items()]
-    return "\n\n".join(f"### {title}\n\n{body}" for title, body in sections)
+    return "\n\n".join(f"## {title}\n\n{body}" for title, body in sections)
 
 
 def machine() -> str:
@@ -141,7 +141,7 @@ def chart(path: Path, panels: list[tuple[Table, str, str]], is_logarithmic: bool
 
 
 def publish(tables: dict[str, Table]) -> None:
-    """Rewrites the figures and charts of the performance page."""
+    """Rewrites the figures and the charts."""
     images = PAGE.parent / "images"
     images.mkdir(exist_ok=True)
     rates = [
@@ -154,6 +154,4 @@ def publish(tables: dict[str, Table]) -> None:
     ]
     chart(images / "rates.svg", rates, is_logarithmic=False)
     chart(images / "waits.svg", waits, is_logarithmic=True)
-    start, end = "<!-- figures -->", "<!-- end of figures -->"
-    before, rest = PAGE.read_text().split(start)
-    PAGE.write_text(f"{before}{start}\n{machine()}\n\n{text(tables)}\n{end}{rest.split(end)[1]}")
+    rewrite("locks", f"{machine()}\n\n{text(tables)}")

@@ -1,4 +1,4 @@
-"""Runs watchlock and its peers side by side. With no options, rewrites the performance page."""
+"""Runs watchlock and its peers side by side. With no options, rewrites the page of figures."""
 
 import argparse
 import re

@@ -73,13 +73,16 @@ FORMS = [
         ("a read lock", "read", "our lock", "watchlock"),
         ("a write lock", "write", "our lock", "watchlock"),
         ("`once`", "once", "our `run`", "watchlock-run"),
+        ("a named owner", "owner", "our lock", "watchlock"),
+        ("`watchlock/redlock`", "redlock", "redlock", "redlock"),
     ]
 ] + [
-    (Subject("Python", label, f"watchlock-{name}"), Subject("Python", "our lock", "watchlock"))
-    for label, name in [
-        ("a write lock", "write"),
-        ("`once`", "once"),
-        ("a decorator", "decorator"),
+    (Subject("Python", label, f"watchlock-{name}"), Subject("Python", other_label, other))
+    for label, name, other_label, other in [
+        ("a write lock", "write", "our lock", "watchlock"),
+        ("`once`", "once", "our lock", "watchlock"),
+        ("a decorator", "decorator", "our lock", "watchlock"),
+        ("`watchlock.redis_py`", "redis-py", "redis-py", "redis-py"),
     ]
 ]
 

@@ -41,7 +41,7 @@ BENCH_HTTP := .tools/bench-http
 .PHONY: bench-http bench-http-setup
 
 bench-http: bench-http-setup
-	PYTHONPATH=tests $(BENCH_HTTP)/venv/bin/python bench/http/run.py $(BENCH_ARGS)
+	PYTHONPATH=tests:bench $(BENCH_HTTP)/venv/bin/python bench/http/run.py $(BENCH_ARGS)
 
 # The packages are measured as users get them.
 bench-http-setup: redis dist-wheel dist-npm

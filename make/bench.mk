@@ -1,8 +1,10 @@
 BENCH := .tools/bench
 
-.PHONY: bench bench-setup
+.PHONY: bench bench-locks bench-setup
 
-bench: bench-setup
+bench: bench-locks bench-http
+
+bench-locks: bench-setup
 	PYTHONPATH=tests $(BENCH)/venv/bin/python bench/run.py $(BENCH_ARGS)
 
 # The packages are measured as users get them.

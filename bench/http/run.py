@@ -1,6 +1,7 @@
-"""What each HTTP adapter, and its peer, adds to a bare handler, for docs/internals/performance.md.
+"""What each HTTP adapter, and its peer, adds to a bare handler.
 
 Requests go one at a time, in batches that take turns, so that a change in load falls on all alike.
+With no options, it rewrites its part of the page of figures.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from pathlib import Path
 from statistics import median
 
 import psutil
+from page import rewrite
 from tabulate import tabulate
 
 from harness import RedisServer, free_port
@@ -33,6 +35,7 @@ ADAPTERS = {
     "express": (NODE, True),
     "fastify": (NODE, True),
     "fetch": (NODE, True),
+    "hono": (NODE, True),
     "tower": ([ROOT / "target/release/watchlock-bench-http"], False),
 }
 # The bytes of each body, and the requests in a batch.
@@ -95,19 +98,27 @@ def main() -> None:
     options = parser.parse_args()
     results = {adapter: measure(adapter, options.rounds) for adapter in options.only}
 
-    for column, title in enumerate(["CPU time of the server and Redis", "Time to the response"]):
+    sections = []
+    for column, title in enumerate(["CPU time of the server and Redis", "time to the response"]):
         rows = []
         for adapter, samples in results.items():
             rows.append(row := [adapter])
             for size in SIZES:
                 bare = [sample[column] for sample in samples[size, "bare"]]
                 row.append(f"{median(bare) / 1000:.2f}")
-                for subject in ("watchlock", "peer"):
-                    added = [it[column] - base for it, base in zip(samples[size, subject], bare)]  # noqa: B905
-                    row.append(f"{median(added) / 1000:+.2f}" if added else "")
-        names = [f"{size}: {name}" for size in SIZES for name in ("bare", "watchlock", "peer")]
+                ours, peers = (
+                    [it[column] - base for it, base in zip(samples[size, subject], bare)]  # noqa: B905
+                    for subject in ("watchlock", "peer")
+                )
+                row += [f"{median(added) / 1000:+.2f}" if added else "" for added in (ours, peers)]
+                row.append(f"{median(ours) / median(peers):.2f}x" if peers else "")
+        columns = ["bare", "watchlock", "peer", "ratio"]
+        names = [f"{size}: {name}" for size in SIZES for name in columns]
         table = tabulate(rows, ["Adapter", *names], "github", disable_numparse=True)
-        print(f"\n{title}, in milliseconds for each request\n\n{table}")
+        sections.append(f"## HTTP adapters: {title}, in milliseconds for each request\n\n{table}")
+    print(text := "\n\n".join(sections))
+    if len(sys.argv) == 1:
+        rewrite("HTTP", text)
 
 
 main()

@@ -12,6 +12,7 @@ import { Client } from "watchlock";
 import { idempotent as inExpress } from "watchlock/express";
 import { idempotent as inFastify } from "watchlock/fastify";
 import { idempotent as inFetch } from "watchlock/fetch";
+import { idempotent as inHono } from "watchlock/hono";
 
 const [adapter, port, url] = process.argv.slice(2);
 const [client, options] = [new Client(url), { scope: () => "ada" }];
@@ -59,6 +60,15 @@ const APPS = {
     const app = new Hono()
       .post("/bare", (c) => handler(c.req.raw, c))
       .post("/watchlock", (c) => wrapped(c.req.raw, c))
+      .post("/peer", async (c) => c.json(await payBehindPeer(c.req.header(), await c.req.json()), 201));
+    return getRequestListener(app.fetch);
+  },
+
+  hono() {
+    const handler = async (c) => c.json(pay(await c.req.json()), 201);
+    const app = new Hono()
+      .post("/bare", handler)
+      .post("/watchlock", inHono(client, options), handler)
       .post("/peer", async (c) => c.json(await payBehindPeer(c.req.header(), await c.req.json()), 201));
     return getRequestListener(app.fetch);
   },

@@ -39,6 +39,13 @@ export const subjects = {
   "watchlock-permit": ({ url }) => bare(ours(url), (name, client) => client.semaphore(name, 5)),
   "watchlock-read": ({ url }) => bare(ours(url), (name, client) => client.rwLock(name).read()),
   "watchlock-write": ({ url }) => bare(ours(url), (name, client) => client.rwLock(name).write()),
+  "watchlock-owner": ({ url }) => bare(ours(url), (name, client) => client.lock(name, { owner: name })),
+
+  async "watchlock-redlock"({ url }) {
+    const { default: Redlock } = await import("watchlock/redlock");
+    const redlock = new Redlock([await ioredis(url)]);
+    return (name) => redlock.using([name], 5000, async () => {});
+  },
 
   "watchlock-once"({ url }) {
     const client = ours(url);

@@ -20,6 +20,7 @@ import redis_lock
 
 import watchlock
 import watchlock.aio
+import watchlock.redis_py
 
 SUBJECT, URL = sys.argv[1:3]
 POLL = int(sys.argv[3]) / 1000 or 0.1
@@ -67,6 +68,10 @@ class AwaitedAsync(redis.asyncio.lock.Lock):
 
 
 def lock_maker() -> Callable[[str], Any]:
+    if SUBJECT == "watchlock-redis-py":
+        return functools.partial(
+            redis.from_url(URL).lock, timeout=10, lock_class=watchlock.redis_py.Lock
+        )
     if SUBJECT.startswith("watchlock"):
         api: Any = watchlock.aio if SUBJECT.endswith("asyncio") else watchlock
         ours = api.Client(URL, replicas=0 if REPLICAS == "ignored" else None)
