@@ -2,9 +2,10 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{IntoPyDict, PyTuple, PyType};
+use pyo3::{IntoPyObjectExt, intern};
 use watchlock_runtime::core::{
     Event, Holder, HolderStatus, Leader, Listing, LockKind, OnceStatus, Stats, Status, Waiter,
 };
@@ -13,15 +14,16 @@ use crate::calling::call_with_tuple;
 
 pub type Value<'py> = PyResult<Bound<'py, PyAny>>;
 
-/// An instance of a class in `watchlock._records`, from `field: value` pairs.
+/// An instance of a class in `watchlock._records`, from `field: value` pairs or from a list of them.
 macro_rules! record {
     ($py:expr, $class:literal, { $($field:ident: $value:expr),* $(,)? }) => {
-        instance($py, $class, [$((stringify!($field), $value.into_bound_py_any($py)?)),*].into_py_dict($py)?)
+        record!($py, $class, [$((intern!($py, stringify!($field)), $value.into_bound_py_any($py)?)),*])
     };
-}
-
-fn instance<'py>(py: Python<'py>, class: &str, fields: Bound<'py, PyDict>) -> Value<'py> {
-    call_with_tuple(&py.import("watchlock._records")?.getattr(class)?, &PyTuple::empty(py), Some(&fields))
+    ($py:expr, $class:literal, $fields:expr) => {{
+        static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let class = CLASS.import($py, "watchlock._records", $class)?;
+        call_with_tuple(class, &PyTuple::empty($py), Some(&$fields.into_py_dict($py)?))
+    }};
 }
 
 pub fn status(py: Python<'_>, status: Status) -> Value<'_> {
@@ -76,7 +78,7 @@ pub fn leader(py: Python<'_>, leader: Leader) -> Value<'_> {
 }
 
 pub fn stats(py: Python<'_>, stats: Stats) -> Value<'_> {
-    instance(py, "Stats", stats.entries().into_py_dict(py)?)
+    record!(py, "Stats", stats.entries())
 }
 
 /// A warning is only its text, as it goes to the log and not to the hook.

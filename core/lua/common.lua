@@ -1,4 +1,4 @@
--- The arguments, the server's clock, tokens and marks, for every script but the plain lock's renewal.
+-- The arguments, the server's clock, tokens and marks, for the scripts that may grant or read a queue.
 -- Takes: KEYS = the key, ..., queue, deadlines, token record; a renewal declares and uses none of the last three.
 --        ARGV = owner id, the holder, "<flags> <place> <want> <prefix>", ...
 -- Gives: those by name, `now` in ms, `now_us`, and the functions below.

@@ -127,3 +127,16 @@ def test_a_listing_passes_over_finished_runs_many_at_a_time(connect, server, nam
         assert [status["key"] for status in client.list()["once"]] == [name]
 
     eventually(lambda: scripts_for(server, list_runs) < 50, what="shared scripts")
+
+
+def test_a_listing_reads_held_names_many_at_a_time(connect, server):
+    client = connect(server)[0]
+    holds = [client.lock(name, label="é" * 80).acquire() for name in sorted(several(500))]
+    queue_up(client.lock(holds[0].name))
+
+    def list_locks():
+        listed = client.list()["locks"]
+        found = [(it["name"], it["token"], it["holder"]["label"], it["waiters"]) for it in listed]
+        assert found == [(it.name, it.token, "é" * 80, it is holds[0]) for it in holds]
+
+    eventually(lambda: scripts_for(server, list_locks) < 50, what="shared scripts")

@@ -11,7 +11,7 @@ end
 local function free(records)
   local record = records[1]
   if ARGV[8] then finish(record, 'done', ARGV[8], 'owner', '') else redis.call('DEL', key) end
-  -- For as long as the runner's client may put the record back.
+  -- For as long as the runner's client may put the record back: its `JOURNAL_LIFETIME`.
   keep_for(token_key, 600000)
   wake_all()
   if not ARGV[8] then return end

@@ -3,7 +3,7 @@
 use super::{
     HolderField, Keys, Nesting, Primitive, Purpose, Reentry, Renew, Scripts, SharedScripts, Waiting,
 };
-use crate::protocol::scripts::{queue_scripts, script};
+use crate::protocol::scripts::{each, queue_scripts, script};
 use crate::protocol::sharing::{Form, Sharing};
 
 pub(super) const REDISSON_CHANNEL: Option<&str> = Some("redisson_lock__channel:");
@@ -22,6 +22,7 @@ pub(super) static LOCK: Primitive = Primitive {
         first_claims: Some(&ACQUIRE_MANY),
         heartbeats: Some(&HEARTBEATS),
         releases: Some(&RELEASE_MANY),
+        listings: Some(each!("lock status-each", SCRIPTS.status, 64)),
         ..SharedScripts::NONE
     },
     waiting: Waiting::InQueue { redisson_channel: REDISSON_CHANNEL, takes_hand_offs: true },
@@ -41,6 +42,7 @@ static SCRIPTS: Scripts = Scripts {
     acquire: script!("lock acquire" => "short", "lock/acquire_idle", "common", "occupant", "primitive", "lock/primitive", "queue", "acquire"),
     renew: Renew::Together { any: script!("lock renew" => "lock/renew"), alike: script!("lock renew" => "lock/renew_many") },
     release: script!("lock release" => "short", "lock/release_idle", "common", "occupant", "primitive", "lock/primitive", "queue", "lock/release_freed", "release"),
+    status: script!("lock status" => "short", "lock/status_idle", "common", "occupant", "primitive", "lock/primitive", "queue", "notes", "status"),
     ..queue_scripts!("lock" => "lock/primitive")
 };
 
