@@ -38,7 +38,7 @@ pub use state::Router;
 
 use self::connection::{Job, Origin};
 use self::state::News;
-use crate::{Engine, Event, Instant, Notice, Request, Transport};
+use crate::{CallerId, Engine, Event, Instant, Notice, Request, Transport};
 
 impl<D: Driver> Transport for Router<D> {
     type Mailbox = D::Mailbox;
