@@ -2,10 +2,10 @@
 
 import { onAbort } from "./abort";
 import { checked, errorOf, fromCore, translated } from "./driver";
-import type { Driver, Failure, Granted, Message, Outcome } from "./driver";
+import type { Driver, Failure, Granted, Message, Outcome, Spec, Verb } from "./driver";
 import { DropWatch } from "./dropped";
 import { FOREVER_MS, channel, messageOf, timers, warn } from "./runtime";
-import { runOutside } from "./scopes";
+import { currentScopes, runOutside } from "./scopes";
 import type { Scope } from "./scopes";
 import type { LockEvent } from "./types";
 
@@ -21,10 +21,13 @@ export interface HoldState extends Scope {
 
 export type Result = Outcome | HoldState | typeof DONE;
 
+/** A call: an acquire, the id of a hold to release, or any other as JSON. */
+export type Command = { spec: Spec; verb: Verb; within?: Scope | undefined } | number | string;
+
 /** Follows a client's calls for `watchlock/opentelemetry`. No method throws. */
 export interface Observer {
   /** Is called in the caller's context, and hears of `result` before the caller does. */
-  onCall(json: string, result: Promise<Result>, signal: AbortSignal | undefined): void;
+  onCall(command: Command, result: Promise<Result>, signal: AbortSignal | undefined): void;
   /** A hold is over without a call to end it. */
   onAbandoned(state: HoldState): void;
   onEvent(event: LockEvent): void;
@@ -58,6 +61,7 @@ export class ClientState<D extends Driver = Driver> {
   readonly #onEvent: ((event: LockEvent) => unknown) | undefined;
   readonly #calls = new Map<number, Call>();
   readonly #states = new Map<number, HoldState>();
+  #prepared: Spec | undefined;
   #reportsHolds = false;
   #isTurnEnding = false;
   #isPolling = false;
@@ -72,13 +76,16 @@ export class ClientState<D extends Driver = Driver> {
   }
 
   /** Makes a call that yields one of the results named by `Type`. */
-  call<Type extends Result["type"]>(json: string, signal?: AbortSignal): Promise<Result & { type: Type }> {
+  call<Type extends Result["type"]>(
+    command: Command,
+    signal?: AbortSignal,
+  ): Promise<Result & { type: Type }> {
     const result = new Promise<Result>((resolve, reject) => {
       signal?.throwIfAborted();
       this.#followListeners();
       let id: number;
       try {
-        id = this.driver.start(json);
+        id = this.#start(command);
       } catch (error) {
         throw translated(error);
       }
@@ -86,7 +93,7 @@ export class ClientState<D extends Driver = Driver> {
       this.#calls.set(id, { resolve, reject, stopListening });
       this.#endTurnSoon();
     });
-    this.observer?.onCall(json, result, signal);
+    this.observer?.onCall(command, result, signal);
     return result as Promise<Result & { type: Type }>;
   }
 
@@ -96,8 +103,10 @@ export class ClientState<D extends Driver = Driver> {
   }
 
   /** Checks a spec, and gives its names in token order unless it has just one. */
-  checkSpec(spec: string): string[] | undefined {
-    const names = checked(() => this.driver.names(spec));
+  prepare(spec: Spec): string[] | undefined {
+    this.#prepared = undefined;
+    const names = checked(() => this.driver.prepare(spec.text, spec.isName));
+    this.#prepared = spec;
     return names ? (JSON.parse(names) as string[]) : undefined;
   }
 
@@ -148,6 +157,16 @@ export class ClientState<D extends Driver = Driver> {
   receive(): void {
     for (const message of JSON.parse(this.driver.collect()) as Message[]) this.#dispatch(message);
     this.#endTurnSoon();
+  }
+
+  #start(command: Command): number {
+    if (typeof command === "string") return this.driver.start(command);
+    if (typeof command === "number") return this.driver.release(command);
+    const { spec, verb, within } = command;
+    const scopes = currentScopes(this.serial);
+    // The driver acquires the spec that it was given last, so nothing may come between these two.
+    if (spec !== this.#prepared) this.prepare(spec);
+    return this.driver.acquire(verb, scopes, within?.client === this.serial ? within.id : undefined);
   }
 
   #dispatch(message: Message): void {

@@ -128,7 +128,7 @@ export abstract class BaseClient implements AsyncDisposable {
 
   /** @internal Checks options of `once` ahead of their use. */
   checkOnce(options: object): void {
-    this.#state.checkSpec(specOf("key", options));
+    this.#state.prepare({ text: specOf("key", options), isName: false });
   }
 
   /** @internal For the HTTP adapters, which end the run themselves. */

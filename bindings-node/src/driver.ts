@@ -12,13 +12,31 @@ import {
 } from "./errors";
 import type { LockEvent, LossReason } from "./types";
 
-/** The engine of one client. What `names` and `start` throw for a bad spec has to be `translated`. */
+/** A primitive with its options, as JSON. A plain lock with no options is only its name. */
+export interface Spec {
+  readonly text: string;
+  readonly isName: boolean;
+}
+
+export function jsonOf({ text, isName }: Spec): string {
+  return isName ? JSON.stringify({ names: [text] }) : text;
+}
+
+/** The ways to acquire. Those that enter begin a scope, and all but `acquire` and `enter` ask only once. */
+export const VERBS = { acquire: 0, tryAcquire: 1, enter: 2, tryEnter: 3, resume: 4 } as const;
+
+export type Verb = (typeof VERBS)[keyof typeof VERBS];
+
+/** The engine of one client. What it throws for a bad spec or call has to be `translated`. */
 export interface Driver {
-  /** Checks a spec, and gives its names in token order unless it has just one. */
-  names(spec: string): string | null | undefined;
-  /** The `Description` of a call, if it means anything for the spans. */
-  describe(call: string): string | null | undefined;
+  /** Checks a spec for the acquires that follow, and gives its names in token order unless it has just one. */
+  prepare(spec: string, isName: boolean): string | null | undefined;
   /** Begins a call, and gives its id, which is also the id of the hold that it may yield. */
+  acquire(verb: Verb, scopes: number[] | undefined, within: number | undefined): number;
+  release(hold: number): number;
+  /** The `Description` of a call or of a spec's acquire, if it means anything for the spans. */
+  describe(json: string, isSpec: boolean): string | null | undefined;
+  /** Begins any other call. */
   start(call: string): number;
   /** Takes the `Message`s that have come. */
   collect(): string;

@@ -2,11 +2,11 @@ import { onAbort } from "./abort";
 import { abortSignal, callback, checkOptions } from "./arguments";
 import { applyRule } from "./core-rules";
 import type { Seen } from "./core-rules";
-import { codeOf } from "./driver";
+import { VERBS, codeOf } from "./driver";
+import type { Spec } from "./driver";
 import { Closed, LockLost } from "./errors";
 import type { Hold } from "./hold";
 import { runScope } from "./lock";
-import { currentScopes } from "./scopes";
 import type { ClientState, HoldState } from "./client-state";
 import type { Leader } from "./types";
 
@@ -17,14 +17,14 @@ export class Election {
   /** The election's name. */
   readonly name: string;
   readonly #client: ClientState;
-  readonly #spec: string;
+  readonly #spec: Spec;
 
   /** @internal */
   constructor(client: ClientState, name: string, options: object) {
     this.name = name;
     this.#client = client;
-    this.#spec = JSON.stringify({ kind: "election", names: [name], ...options });
-    client.checkSpec(this.#spec);
+    this.#spec = { text: JSON.stringify({ kind: "election", names: [name], ...options }), isName: false };
+    client.prepare(this.#spec);
   }
 
   /**
@@ -41,7 +41,7 @@ export class Election {
     callback("body", body);
     const { signal } = checkOptions(options, OPTIONS);
     for (;;) {
-      const call = `{"enter":[${this.#spec},${currentScopes(this.#client.serial)}]}`;
+      const call = { spec: this.#spec, verb: VERBS.enter };
       let state: HoldState | undefined;
       let returned: { value: T } | undefined;
       let failure: { error: unknown } | undefined;
@@ -63,7 +63,7 @@ export class Election {
 
   /** Asks Redis who leads, if anybody. */
   leader(): Promise<Leader | null> {
-    return this.#client.ask(`{"leader":${this.#spec}}`);
+    return this.#client.ask(`{"leader":${this.#spec.text}}`);
   }
 
   /**
@@ -74,7 +74,7 @@ export class Election {
   async *watch(options?: { signal?: AbortSignal | undefined }): AsyncGenerator<Leader | null, void> {
     const { signal } = checkOptions(options, OPTIONS);
     for (let seen: Seen = null; ;) {
-      const call: string = `{"nextLeader":[${this.#spec},${JSON.stringify(seen)}]}`;
+      const call: string = `{"nextLeader":[${this.#spec.text},${JSON.stringify(seen)}]}`;
       const leader = await this.#client.ask<Leader | null>(call, signal).catch(endIfClosed);
       if (leader === undefined) return;
       seen = applyRule("seen", seen, leader?.token ?? null);

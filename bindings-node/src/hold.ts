@@ -120,7 +120,7 @@ export class Hold implements AsyncDisposable {
    * If Redis cannot be reached this still succeeds, and the release is retried in the background.
    */
   release(): Promise<void> {
-    return this.end(`{"release":${this.#state.id}}`);
+    return this.end(this.#state.id);
   }
 
   /** Releases the lock. */
@@ -129,7 +129,7 @@ export class Hold implements AsyncDisposable {
   }
 
   /** @internal Makes the call that ends this hold, unless one has been made. */
-  async end(call: string): Promise<void> {
+  async end(call: number | string): Promise<void> {
     const state = this.#state;
     if (state.hasEnded) return;
     this.#forget();

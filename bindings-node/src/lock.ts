@@ -1,21 +1,15 @@
 import { LOCK_OPTIONS, abortSignal, callback, checkOptions, flag, wholeNumber } from "./arguments";
+import { VERBS, jsonOf } from "./driver";
+import type { Spec, Verb } from "./driver";
 import { Busy } from "./errors";
 import { Hold } from "./hold";
 import type { Names } from "./hold";
-import { currentScopes, runInside } from "./scopes";
+import { runInside } from "./scopes";
 import type { ClientState, HoldState } from "./client-state";
 import type { LockOptions, Status } from "./types";
 
 const ACQUIRE_OPTIONS = { signal: abortSignal, within: Hold.stateOf };
 const FORCE_OPTIONS = { token: wholeNumber(Number.MAX_SAFE_INTEGER), foreign: flag };
-/**
- * Within the core's `MAX_NAME_BYTES` in any alphabet, so the core need not be asked before the first call. Asking would
- * cost about 16% more CPU for each lock, with 64 tasks.
- */
-const SHORT_NAME = 256;
-
-/** The calls that do not wait. */
-type Attempt = "tryAcquire" | "tryEnter" | "resume";
 
 /** The options of one attempt to take a lock. */
 export interface AcquireOptions {
@@ -25,8 +19,8 @@ export interface AcquireOptions {
   within?: Hold | undefined;
 }
 
-/** @internal What the core needs to know of a primitive, besides its options. */
-export interface Spec {
+/** What the core needs to know of a primitive, besides its options. */
+interface Primitive {
   kind?: "read" | "write" | "semaphore" | "adopted";
   names: readonly string[];
   permits?: number;
@@ -39,22 +33,20 @@ export class Lock {
   /** The lock's name; of several, the first in sorted order. */
   readonly name: string;
   readonly #client: ClientState;
-  readonly #spec: string;
+  readonly #spec: Spec;
   readonly #names: Names;
   #within: HoldState | undefined;
 
   /** @internal A string is the name of a plain lock with no options, and a lock is copied. */
-  constructor(client: ClientState, spec: Spec | string | Lock) {
+  constructor(client: ClientState, spec: Primitive | string | Lock) {
     this.#client = client;
     if (spec instanceof Lock) {
       [this.#spec, this.#names, this.name] = [spec.#spec, spec.#names, spec.name];
       return;
     }
-    const isPlain = typeof spec === "string";
-    this.#spec = isPlain ? `{"names":[${JSON.stringify(spec)}]}` : JSON.stringify(spec);
-    const isSurelyValid = isPlain && spec.length > 0 && spec.length <= SHORT_NAME;
-    const sorted = isSurelyValid ? undefined : client.checkSpec(this.#spec);
-    this.#names = (sorted ?? (isPlain ? [spec] : spec.names)) as Names;
+    const isName = typeof spec === "string";
+    this.#spec = { text: isName ? spec : JSON.stringify(spec), isName };
+    this.#names = (client.prepare(this.#spec) ?? (isName ? [spec] : spec.names)) as Names;
     this.name = this.#names[0];
   }
 
@@ -67,18 +59,18 @@ export class Lock {
 
   /** Waits for the lock, for up to its `wait`, and then rejects with `Busy`. */
   async acquire(options?: AcquireOptions): Promise<Hold> {
-    return Hold.bare(this.#client, this.#names, await this.#take("acquire", options));
+    return Hold.bare(this.#client, this.#names, await this.#take(VERBS.acquire, options));
   }
 
   /** Makes one attempt, and gives null if the lock is busy. */
   async tryAcquire(options?: AcquireOptions): Promise<Hold | null> {
-    const state = await this.#tryTake("tryAcquire", options);
+    const state = await this.#tryTake(VERBS.tryAcquire, options);
     return state && Hold.bare(this.#client, this.#names, state);
   }
 
   /** Gives the hold that this lock's `owner` has, or else null. It never takes a free lock. */
   async resume(options?: AcquireOptions): Promise<Hold | null> {
-    const state = await this.#tryTake("resume", options);
+    const state = await this.#tryTake(VERBS.resume, options);
     return state && Hold.bare(this.#client, this.#names, state);
   }
 
@@ -92,7 +84,7 @@ export class Lock {
     // An async function here would be a second frame for as long as the lock is held.
     try {
       callback("body", body);
-      return runScope(this.#client, this.#names, this.#take("enter", options), body);
+      return runScope(this.#client, this.#names, this.#take(VERBS.enter, options), body);
     } catch (error) {
       return Promise.reject(error as Error);
     }
@@ -101,13 +93,13 @@ export class Lock {
   /** Like `run`, but makes one attempt, and gives null without running `body` if the lock is busy. */
   async runIfFree<T>(body: (hold: Hold) => T | PromiseLike<T>, options?: AcquireOptions): Promise<T | null> {
     callback("body", body);
-    const state = await this.#tryTake("tryEnter", options);
+    const state = await this.#tryTake(VERBS.tryEnter, options);
     return state && runScope(this.#client, this.#names, state, body);
   }
 
   /** Asks Redis who holds the name and who waits for it. */
   status(): Promise<Status> {
-    return this.#client.ask(`{"status":${this.#spec}}`);
+    return this.#client.ask(`{"status":${jsonOf(this.#spec)}}`);
   }
 
   /**
@@ -121,10 +113,10 @@ export class Lock {
     foreign?: boolean | undefined;
   }): Promise<boolean> {
     const { token = null, foreign = false } = checkOptions(options, FORCE_OPTIONS);
-    return this.#client.ask(`{"forceRelease":[${this.#spec},${token},${foreign}]}`);
+    return this.#client.ask(`{"forceRelease":[${jsonOf(this.#spec)},${token},${foreign}]}`);
   }
 
-  async #tryTake(verb: Attempt, options?: AcquireOptions): Promise<HoldState | null> {
+  async #tryTake(verb: Verb, options?: AcquireOptions): Promise<HoldState | null> {
     try {
       return await this.#take(verb, options);
     } catch (error) {
@@ -133,10 +125,9 @@ export class Lock {
     }
   }
 
-  #take(verb: "acquire" | "enter" | Attempt, options: unknown): Promise<HoldState> {
+  #take(verb: Verb, options: unknown): Promise<HoldState> {
     const { signal, within = this.#within } = checkOptions(options, ACQUIRE_OPTIONS);
-    const scopes = currentScopes(this.#client.serial, within);
-    return this.#client.call<"held">(`{"${verb}":[${this.#spec},${scopes}]}`, signal);
+    return this.#client.call<"held">({ spec: this.#spec, verb, within }, signal);
   }
 }
 

@@ -10,12 +10,13 @@ import {
   wholeNumber,
 } from "./arguments";
 import type { Check } from "./arguments";
+import { VERBS } from "./driver";
 import { InvalidArgument, OutcomeUnknown } from "./errors";
 import { Hold } from "./hold";
 import type { Codec } from "./json";
 import { readResult, writeResult } from "./results";
 import { messageOf, types, warn } from "./runtime";
-import { currentScopes, runInside } from "./scopes";
+import { runInside } from "./scopes";
 import type { Scope } from "./scopes";
 import type { ClientState } from "./client-state";
 import type { OnceResult, SettleOptions } from "./types";
@@ -85,8 +86,8 @@ export async function begin(
   options: object,
   signal?: AbortSignal,
 ): Promise<string | Running> {
-  const call = `{"enter":[${specOf(key, options)},${currentScopes(client.serial)}]}`;
-  const begun = await client.call<"held" | "replayed">(call, signal);
+  const spec = { text: specOf(key, options), isName: false };
+  const begun = await client.call<"held" | "replayed">({ spec, verb: VERBS.enter }, signal);
   return begun.type === "replayed" ? begun.json : { hold: new OnceHold(client, [key], begun), scope: begun };
 }
 

@@ -40,10 +40,10 @@ export function runOutside(body: () => void): void {
   storage.run(undefined, body);
 }
 
-/** One client's holds around the running code, and `within` if it is that client's: two items of a JSON array. */
-export function currentScopes(client: number, within?: Scope): string {
-  const around = storage.getStore();
-  if (!around && !within) return "[],null";
-  const ids = (around ?? []).filter((scope) => scope.client === client).map((scope) => scope.id);
-  return `[${ids.join()}],${within?.client === client ? within.id : null}`;
+/** The ids of one client's holds around the running code. */
+export function currentScopes(client: number): number[] | undefined {
+  return storage
+    .getStore()
+    ?.filter((scope) => scope.client === client)
+    .map((scope) => scope.id);
 }

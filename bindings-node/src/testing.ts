@@ -29,12 +29,12 @@ export class Testing {
    * Throws `InvalidArgument` if it is held already.
    */
   hold(name: string): void {
-    checked(() => this.#native.hold(text("name", name)));
+    checked(() => this.#native.holdName(text("name", name)));
   }
 
   /** Ends what `hold` began, and lets waiters in. A name that `hold` does not have is left as it is. */
   release(name: string): void {
-    checked(() => this.#native.release(text("name", name)));
+    checked(() => this.#native.releaseName(text("name", name)));
   }
 
   /**

@@ -19,6 +19,16 @@ for (const [build, makeClient] of Object.entries(BUILDS)) {
     return client;
   }
 
+  test(`${build}: locks made ahead each take their own name, in any order and after a refusal`, async (t) => {
+    const client = connect(t, { prefix: unique() });
+    const locks = [client.lock("a"), client.lock("b", { label: "x" }), client.lock('{"names":["c"]}')];
+    const heldNames = async () => (await client.list()).locks.map((status) => status.name);
+    for (const [turn, lock] of [...locks, ...locks.toReversed(), ...locks].entries()) {
+      if (turn % 2) assert.throws(() => client.lock(""), { code: "INVALID_ARGUMENT" });
+      assert.deepEqual(await lock.run(heldNames), [lock.name]);
+    }
+  });
+
   describe(build, () => {
     test("a leader's AbortError ends its run only if the lead was not lost", async (t) => {
       const [client, name] = [connect(t), unique()];

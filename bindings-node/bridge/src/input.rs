@@ -10,7 +10,7 @@ use watchlock_core::{
 };
 
 use crate::options::{self, Entry, Options};
-use crate::{rules, to_json};
+use crate::rules;
 
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Error> {
     serde_json::from_str(json).map_err(invalid)
@@ -114,12 +114,6 @@ impl Spec {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Call {
-    /// These five come with the caller's scopes and its `within`.
-    Acquire(Spec, Vec<u64>, Option<u64>),
-    TryAcquire(Spec, Vec<u64>, Option<u64>),
-    Enter(Spec, Vec<u64>, Option<u64>),
-    TryEnter(Spec, Vec<u64>, Option<u64>),
-    Resume(Spec, Vec<u64>, Option<u64>),
     Reenter(u64),
     Detach(u64, Option<f64>),
     Extend(u64, f64),
@@ -147,19 +141,7 @@ enum Call {
 
 /// Reads a call. `watcher` gives the mailbox for the loss of a hold.
 pub fn command<M>(json: &str, config: &ClientConfig, watcher: impl Fn() -> M) -> Result<Command<M>, Error> {
-    let acquire = |spec: Arc<LockSpec>, scopes: Vec<u64>, within: Option<u64>, is_scope, try_once| {
-        let (scopes, within) = (scopes.into_iter().map(Id).collect(), within.map(Id));
-        let context = Context { scopes, within, is_scope, try_once, ..Context::new(watcher()) };
-        Command::Acquire(spec, context)
-    };
     Ok(match parse(json)? {
-        Call::Acquire(spec, scopes, within) => acquire(spec.check(config)?, scopes, within, false, false),
-        Call::TryAcquire(spec, scopes, within) => acquire(spec.check(config)?, scopes, within, false, true),
-        Call::Enter(spec, scopes, within) => acquire(spec.check(config)?, scopes, within, true, false),
-        Call::TryEnter(spec, scopes, within) => acquire(spec.check(config)?, scopes, within, true, true),
-        Call::Resume(spec, scopes, within) => {
-            acquire(spec.check(config)?.resuming()?, scopes, within, false, true)
-        }
         Call::Detach(hold, keep) => {
             Command::Detach(Id(hold), keep.map(|keep| duration_from_millis("keep", keep, keep)).transpose()?)
         }
@@ -190,10 +172,9 @@ pub fn command<M>(json: &str, config: &ClientConfig, watcher: impl Fn() -> M) ->
     })
 }
 
-/// Checks a spec. Unless it was given just one name, lists them in the order of a hold's tokens.
-pub fn names(json: &str, config: &ClientConfig) -> Result<Option<String>, Error> {
+/// Reads a spec, and says whether its names may differ from those that it was given, in number or in order.
+pub(crate) fn spec(json: &str, config: &ClientConfig) -> Result<(Arc<LockSpec>, bool), Error> {
     let spec: Spec = parse(json)?;
     let is_listed = spec.names.len() != 1;
-    let spec = spec.check(config)?;
-    Ok(is_listed.then(|| to_json(&spec.names().collect::<Vec<_>>())))
+    Ok((spec.check(config)?, is_listed))
 }

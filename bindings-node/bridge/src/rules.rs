@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use watchlock_core::{Aim, ClientConfig, Command, Error, Seen, Spelling, Term, advice};
 
-use crate::input::{command, parse};
+use crate::input::{command, parse, spec};
 use crate::to_json;
 
 #[derive(Deserialize)]
@@ -52,12 +52,14 @@ enum Description<'a> {
     End { hold: u64, aim: &'a str },
 }
 
-/// What a call means for the spans, if anything.
-pub fn describe(call: &str, config: &ClientConfig) -> Option<String> {
-    Some(to_json(&match &command(call, config, || ()).ok()? {
-        Command::Acquire(spec, _) => {
-            Description::Acquire { name: spec.name(), kind: spec.kind_name(), label: spec.label() }
-        }
+/// What a call, or the acquire of a spec, means for the spans, if anything.
+pub fn describe(json: &str, is_spec: bool, config: &ClientConfig) -> Option<String> {
+    if is_spec {
+        let (spec, _) = spec(json, config).ok()?;
+        let (name, kind, label) = (spec.name(), spec.kind_name(), spec.label());
+        return Some(to_json(&Description::Acquire { name, kind, label }));
+    }
+    Some(to_json(&match &command(json, config, || ()).ok()? {
         Command::Reenter(hold, _) => Description::Reenter { hold: hold.0 },
         Command::Release(hold, ending) => Description::End { hold: hold.0, aim: Aim::of(ending).as_str() },
         Command::Detach(hold, _) => Description::End { hold: hold.0, aim: Aim::Detached.as_str() },

@@ -13,17 +13,18 @@ use napi::bindgen_prelude::Function;
 use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi::{Env, Result, Status};
 use napi_derive::napi;
-use watchlock_js_bridge::{self as bridge, Output};
+use watchlock_js_bridge::{self as bridge, Output, Prepared};
 use watchlock_runtime::core::router::ConnectionId;
 use watchlock_runtime::core::{Error, Id, duration_from_millis};
 use watchlock_runtime::{ClientHandle, Credentials, DEFAULT_CREDENTIALS_REFRESH, Message, Mutex, Port};
 
-/// One client. Calls and results are JSON, as `watchlock-js-bridge` defines them.
+/// One client. Calls and results are as `watchlock-js-bridge` defines them.
 #[napi]
 pub struct NativeClient {
     handle: ClientHandle,
     port: Rc<RefCell<Port>>,
     wake: Arc<Mutex<Option<Wake>>>,
+    prepared: RefCell<Prepared>,
 }
 
 type Wake = Box<dyn Fn() + Send>;
@@ -52,21 +53,36 @@ impl NativeClient {
         let call_wake = move || own_wake.lock().iter().for_each(|wake| wake());
         let port = Rc::new(RefCell::new(Port::new(handle.clone(), watches_sockets, call_wake)));
         exit::register(&env, &port)?;
-        let client = Self { handle, port, wake };
+        let client = Self { handle, port, wake, prepared: RefCell::default() };
         client.report_holds(false);
         Ok(client)
     }
 
-    /// Checks a spec, and sorts its names if it has several.
+    /// Checks a spec for the acquires that follow, and sorts its names if it has several.
     #[napi(catch_unwind)]
-    pub fn names(&self, spec: String) -> Result<Option<String>> {
-        bridge::names(&spec, self.handle.config()).map_err(refusal)
+    pub fn prepare(&self, spec: String, is_name: bool) -> Result<Option<String>> {
+        self.prepared.borrow_mut().set(&spec, is_name, self.handle.config()).map_err(refusal)
     }
 
-    /// What a call means for the spans, if anything.
+    /// Begins to acquire the prepared spec, and gives the call's id.
     #[napi(catch_unwind)]
-    pub fn describe(&self, call: String) -> Option<String> {
-        bridge::describe(&call, self.handle.config())
+    pub fn acquire(&self, verb: u32, scopes: Option<Vec<f64>>, within: Option<f64>) -> Result<f64> {
+        let mut port = self.port.borrow_mut();
+        let command =
+            self.prepared.borrow().acquire(verb, scopes, within, port.mailbox()).map_err(refusal)?;
+        Ok(port.start(command).0 as f64)
+    }
+
+    /// Begins to release a hold, and gives the call's id.
+    #[napi(catch_unwind)]
+    pub fn release(&self, hold: f64) -> f64 {
+        self.port.borrow_mut().start(bridge::release(hold)).0 as f64
+    }
+
+    /// What a call, or the acquire of a spec, means for the spans, if anything.
+    #[napi(catch_unwind)]
+    pub fn describe(&self, json: String, is_spec: bool) -> Option<String> {
+        bridge::describe(&json, is_spec, self.handle.config())
     }
 
     /// Whether the URL asks for TLS.
@@ -75,7 +91,7 @@ impl NativeClient {
         self.handle.uses_tls()
     }
 
-    /// Begins a call, and gives its id.
+    /// Begins any other call, and gives its id.
     #[napi(catch_unwind)]
     pub fn start(&self, call: String) -> Result<f64> {
         let mut port = self.port.borrow_mut();
@@ -166,13 +182,13 @@ impl NativeClient {
 
     /// Makes a name busy, on `memory://`.
     #[napi(catch_unwind)]
-    pub fn hold(&self, name: String) -> Result<()> {
+    pub fn hold_name(&self, name: String) -> Result<()> {
         self.handle.testing().and_then(|testing| testing.hold(&name)).map_err(refusal)
     }
 
-    /// Ends what `hold` began.
+    /// Ends what `hold_name` began.
     #[napi(catch_unwind)]
-    pub fn release(&self, name: String) -> Result<()> {
+    pub fn release_name(&self, name: String) -> Result<()> {
         self.handle.testing().and_then(|testing| testing.release(&name)).map_err(refusal)
     }
 

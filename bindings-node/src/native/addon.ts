@@ -12,8 +12,8 @@ export interface NativeClient extends Driver {
   failCredentials(cause: string): void;
   stopWaking(): void;
   usesTls(): boolean;
-  hold(name: string): void;
-  release(name: string): void;
+  holdName(name: string): void;
+  releaseName(name: string): void;
   advance(milliseconds: number): void;
   lose(name: string): void;
   setOutage(isDown: boolean): void;

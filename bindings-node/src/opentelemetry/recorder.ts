@@ -3,9 +3,9 @@
 import { SpanStatusCode, context } from "@opentelemetry/api";
 import type { Attributes, Context, MeterProvider, Tracer } from "@opentelemetry/api";
 
-import type { ClientState, HoldState, Observer, Result } from "../client-state";
+import type { ClientState, Command, HoldState, Observer, Result } from "../client-state";
 import { applyRule } from "../core-rules";
-import { codeOf } from "../driver";
+import { codeOf, jsonOf } from "../driver";
 import type { Description } from "../driver";
 import { LockLost } from "../errors";
 import { messageOf, warn } from "../runtime";
@@ -32,9 +32,15 @@ export class Recorder implements Observer {
     this.#meterProvider = meterProvider;
   }
 
-  onCall(json: string, result: Promise<Result>, signal: AbortSignal | undefined): void {
+  onCall(command: Command, result: Promise<Result>, signal: AbortSignal | undefined): void {
     safely(() => {
-      const call = JSON.parse(this.#client.driver.describe(json) ?? "null") as Description | null;
+      const isSpec = typeof command === "object";
+      const json = isSpec
+        ? jsonOf(command.spec)
+        : typeof command === "number"
+          ? `{"release":${command}}`
+          : command;
+      const call = JSON.parse(this.#client.driver.describe(json, isSpec) ?? "null") as Description | null;
       if (call?.type === "acquire") return this.#followWait(call, result, signal);
       const hold = call && this.#holds.get(call.hold);
       if (!hold) return;

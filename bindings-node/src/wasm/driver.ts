@@ -39,12 +39,20 @@ export class WasmDriver implements Driver {
     this.#connections = new Connections(transport, () => this.#use());
   }
 
-  names(spec: string): string | undefined {
-    return this.#client.names(spec);
+  prepare(spec: string, isName: boolean): string | undefined {
+    return this.#client.prepare(spec, isName);
   }
 
-  describe(call: string): string | undefined {
-    return this.#client.describe(call);
+  acquire(verb: number, scopes: number[] | undefined, within: number | undefined): number {
+    return this.#use().acquire(verb, scopes, within);
+  }
+
+  release(hold: number): number {
+    return this.#use().release(hold);
+  }
+
+  describe(json: string, isSpec: boolean): string | undefined {
+    return this.#client.describe(json, isSpec);
   }
 
   start(call: string): number {

@@ -15,8 +15,10 @@ export class WasmClient {
     clock: { now(): number },
   );
 
-  names(spec: string): string | undefined;
-  describe(call: string): string | undefined;
+  prepare(spec: string, isName: boolean): string | undefined;
+  acquire(verb: number, scopes: number[] | undefined, within: number | undefined): number;
+  release(hold: number): number;
+  describe(json: string, isSpec: boolean): string | undefined;
   start(call: string): number;
   hasMessages(): boolean;
   collect(): string;

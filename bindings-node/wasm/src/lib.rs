@@ -8,13 +8,13 @@ mod driver;
 use wasm_bindgen::prelude::wasm_bindgen;
 use watchlock_core::router::{Address, ConnectionId, Discovery, Login, Router, Servers, Value};
 use watchlock_core::{ClientOptions, Engine, Error, Failure, Id, Identity};
-use watchlock_js_bridge::{self as bridge, Output};
+use watchlock_js_bridge::{self as bridge, Output, Prepared};
 
 use self::driver::{Clock, Message, Outbox};
 
-/// One client. Calls and results are JSON, as `watchlock-js-bridge` defines them.
+/// One client. Calls and results are as `watchlock-js-bridge` defines them.
 #[wasm_bindgen]
-pub struct WasmClient(Engine<Router<Outbox>>, Vec<Value>);
+pub struct WasmClient(Engine<Router<Outbox>>, Vec<Value>, Prepared);
 
 /// For the API.
 #[wasm_bindgen]
@@ -31,20 +31,36 @@ impl WasmClient {
     ) -> Result<WasmClient, String> {
         let config = bridge::client_options(settings).and_then(ClientOptions::check).map_err(refusal)?;
         let router = Router::new(Outbox::new(clock), &config, servers.0);
-        Ok(Self(Engine::new(router, config, Identity { uuid, host, pid }), Vec::new()))
+        Ok(Self(Engine::new(router, config, Identity { uuid, host, pid }), Vec::new(), Prepared::default()))
     }
 
-    /// Checks a spec, and sorts its names if it has several.
-    pub fn names(&self, spec: &str) -> Result<Option<String>, String> {
-        bridge::names(spec, self.0.config()).map_err(refusal)
+    /// Checks a spec for the acquires that follow, and sorts its names if it has several.
+    pub fn prepare(&mut self, spec: &str, is_name: bool) -> Result<Option<String>, String> {
+        self.2.set(spec, is_name, self.0.config()).map_err(refusal)
     }
 
-    /// What a call means for the spans, if anything.
-    pub fn describe(&self, call: &str) -> Option<String> {
-        bridge::describe(call, self.0.config())
+    /// Begins to acquire the prepared spec, and gives the call's id.
+    pub fn acquire(
+        &mut self,
+        verb: u32,
+        scopes: Option<Vec<f64>>,
+        within: Option<f64>,
+    ) -> Result<f64, String> {
+        let command = self.2.acquire(verb, scopes, within, ()).map_err(refusal)?;
+        Ok(self.0.start(command, ()).0 as f64)
     }
 
-    /// Begins a call, and gives its id.
+    /// Begins to release a hold, and gives the call's id.
+    pub fn release(&mut self, hold: f64) -> f64 {
+        self.0.start(bridge::release(hold), ()).0 as f64
+    }
+
+    /// What a call, or the acquire of a spec, means for the spans, if anything.
+    pub fn describe(&self, json: &str, is_spec: bool) -> Option<String> {
+        bridge::describe(json, is_spec, self.0.config())
+    }
+
+    /// Begins any other call, and gives its id.
     pub fn start(&mut self, call: &str) -> Result<f64, String> {
         let command = bridge::command(call, self.0.config(), || ()).map_err(refusal)?;
         Ok(self.0.start(command, ()).0 as f64)
