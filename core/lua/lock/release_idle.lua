@@ -2,7 +2,8 @@
 -- Takes: `short`, and the keys and arguments of `common`. Those of `release` come with a hold that is so old that its
 --        token record may have expired; unless both are 0, it does nothing.
 -- Replies: 'released', or gives `is_freed` to the fragments that follow.
-local is_freed = not ARGV[4] and try('HDEL', KEYS[1], ARGV[1]) == 1
+-- A second write would cost a primary and its replica a twelfth more.
+local is_freed = not ARGV[4] and try('HEXISTS', KEYS[1], ARGV[1]) == 1
 if ARGV[4] == '0' and ARGV[5] == '0' then
   local held = try('HMGET', KEYS[1], ARGV[1], 'watchlock:token')
   --include short/token

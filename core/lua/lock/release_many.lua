@@ -7,13 +7,14 @@ local has_no_waiters = call('EXISTS', unpack(KEYS, count + 1)) == 0
 
 local served, freed = {}, {}
 for i = 1, count do
-  if (has_no_waiters or call('EXISTS', KEYS[count + i]) == 0) and try('HDEL', KEYS[i], ARGV[2 + i]) == 1 then
+  if (has_no_waiters or call('EXISTS', KEYS[count + i]) == 0) and try('HEXISTS', KEYS[i], ARGV[2 + i]) == 1 then
     served[i], freed[#freed + 1] = '1', KEYS[i]
   else
     served[i] = '0'
   end
 end
-if freed[1] then call('DEL', unpack(freed)) end
+-- A demoted primary refuses this, and then tells each request so alone.
+if freed[1] and not tonumber(try('DEL', unpack(freed))) then return string.rep('0', count) .. ' released' end
 for i = 1, #freed do
   local stem, key, message, details = 'redisson_lock__channel:', freed[i], '0', ARGV[2]
   --include short/announce
