@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use watchlock_core::router::{
-    Address, CallerId, ConnectionId, Discovery, Driver, Login, Role, Router, Servers,
-};
-use watchlock_core::{ClientOptions, Identity, Instant, Notice, Request};
+use watchlock_core::router::{Address, ConnectionId, Discovery, Driver, Login, Role, Router, Servers};
+use watchlock_core::{CallerId, ClientOptions, Identity, Instant, Notice, Request};
 
 use super::connections::Command;
 use super::hosts::{SENTINELS, SERVICE, address, spell};
