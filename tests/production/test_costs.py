@@ -9,7 +9,6 @@ from harness import Proxy, RedisServer, eventually, raises, reply, throughout
 
 from .support import PRIMITIVES, calls, queue_up, unique, version
 
-# Connections that are no longer needed are closed after this long.
 KEEP_ALIVE = 0.5
 
 
@@ -33,10 +32,11 @@ def counter(topology, clients):
 def test_connections(request, connect, bindings, journal, kind, idle, holding, busy):
     topology = request.getfixturevalue(kind)
     count = counter(topology, len(bindings))
-    clients = connect(topology.url.replace("//", "//app:p@"), keep_alive=KEEP_ALIVE)
+    # As by default, renewals come often enough to keep their connection open.
+    clients = connect(topology.url.replace("//", "//app:p@"), keep_alive=2, watchdog_timeout=4)
     holds = [client.lock(unique()).acquire() for client in clients]
     eventually(lambda: count() <= holding, what="a holder's connections")
-    throughout(1.5, lambda: count() <= holding)
+    throughout(2.5, lambda: count() <= holding)
 
     waiters = [
         queue_up(client.lock(hold.name)) for client, hold in zip(clients, holds, strict=True)
@@ -47,6 +47,7 @@ def test_connections(request, connect, bindings, journal, kind, idle, holding, b
         for index, client in enumerate(clients)
     ]
     eventually(lambda: count() > holding, what="the callers' own connections")
+    throughout(3, lambda: count() > holding)
     # A spare one comes and goes, whenever a caller and the watchdog happen to ask at once.
     eventually(lambda: count() <= busy, what="a busy client's connections")
     for churn, hold, waiter in zip(churns, holds, waiters, strict=True):
