@@ -49,11 +49,12 @@ def losses(server: RedisServer) -> Rows:
     ]
     for label, age, remove in ways:
         times = []
-        for _ in range(5):
+        # A hold is checked once a second, so the removals are spread over one.
+        for tenths in range(1, 10, 2):
             with watchlock.Client(server.url) as client:
                 hold = client.lock("held").acquire()
                 lost = hold.lost
-                time.sleep(age)
+                time.sleep(age * (1 + tenths / 10))
                 started = time.perf_counter()
                 remove()
                 lost.wait()

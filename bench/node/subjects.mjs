@@ -39,7 +39,7 @@ export const subjects = {
   "watchlock-permit": ({ url }) => bare(ours(url), (name, client) => client.semaphore(name, 5)),
   "watchlock-read": ({ url }) => bare(ours(url), (name, client) => client.rwLock(name).read()),
   "watchlock-write": ({ url }) => bare(ours(url), (name, client) => client.rwLock(name).write()),
-  "watchlock-owner": ({ url }) => bare(ours(url), (name, client) => client.lock(name, { owner: name })),
+  "watchlock-owner": ({ url }) => bare(ours(url), (name, client) => client.lock(name, { owner: name, lease: 10_000 })),
 
   async "watchlock-redlock"({ url }) {
     const { default: Redlock } = await import("watchlock/redlock");
