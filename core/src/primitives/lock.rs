@@ -1,7 +1,8 @@
 //! The plain reentrant lock, in Redisson's layout.
 
 use super::{
-    HolderField, Keys, Nesting, Primitive, Purpose, Reentry, Renew, Scripts, SharedScripts, Waiting,
+    HolderField, Keys, Nesting, Primitive, Purpose, Reentry, Renew, Scripts, SharedScripts, Transfers,
+    Waiting,
 };
 use crate::protocol::scripts::{each, queue_scripts, script};
 use crate::protocol::sharing::{Form, Sharing};
@@ -43,8 +44,15 @@ static SCRIPTS: Scripts = Scripts {
     renew: Renew::Together { any: script!("lock renew" => "lock/renew"), alike: script!("lock renew" => "lock/renew_many") },
     release: script!("lock release" => "short", "lock/release_idle", "common", "occupant", "primitive", "lock/primitive", "queue", "lock/release_freed", "release"),
     status: script!("lock status" => "short", "lock/status_idle", "common", "occupant", "primitive", "lock/primitive", "queue", "notes", "status"),
-    ..queue_scripts!("lock" => "lock/primitive")
+    transfers: Some(Transfers {
+        acquire_as_owner: script!("lock acquire-as-owner" => "short", "owner/acquire_idle", "common", "occupant", "primitive", "lock/primitive", "queue", "owner/acquire"),
+        release_as_owner: script!("lock release-as-owner" => "short", "owner/release_idle", "common", "occupant", "primitive", "lock/primitive", "queue", "owner/release"),
+        ..LONG_PATHS.transfers.unwrap()
+    }),
+    ..LONG_PATHS
 };
+
+const LONG_PATHS: Scripts = queue_scripts!("lock" => "lock/primitive");
 
 static ACQUIRE_MANY: Sharing = Sharing {
     script: script!("lock acquire-many" => "short", "lock/acquire_many"),

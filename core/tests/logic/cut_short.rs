@@ -246,6 +246,23 @@ fn a_named_owner_has_one_hold_until_it_is_released() {
 }
 
 #[test]
+fn a_named_owner_that_is_alone_leaves_its_name_free() {
+    under_every_fault(|story| {
+        let options = LockOptions { owner: Some("order".into()), lease: ms(3000), ..Default::default() };
+        let alone = story.rig.take(A, Kind::Lock, options);
+        if story.finish(alone).is_some() {
+            story.step();
+            let released = story.rig.end(alone, Ending::Interrupted);
+            story.finish(released);
+        }
+        let next = story.take(B, Kind::Lock, 0);
+        story.step();
+        story.step();
+        story.finish(next);
+    });
+}
+
+#[test]
 fn once_runs_once_and_can_be_forgotten() {
     under_every_fault(|story| {
         let options = OnceOptions { watchdog_timeout: ms(WATCHDOG_MS), ..Default::default() };

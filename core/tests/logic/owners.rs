@@ -74,6 +74,18 @@ fn a_late_release_leaves_the_owners_next_hold_alone() {
 }
 
 #[test]
+fn a_release_records_a_token_that_is_ahead_of_the_clock() {
+    let (mut rig, record) = (Rig::new(), "watchlock:{a}:token:a");
+    rig.redis(&["SET", record, "8000000000000000"]);
+    let first = rig.take(A, Lock, options("order"));
+    rig.redis(&["DEL", record]);
+    rig.sleep(1);
+    assert_eq!(rig.release(first), "ok");
+    let next = rig.take(B, Lock, options("order"));
+    assert!(rig.token(next) > rig.token(first) && rig.token(first) > 8_000_000_000_000_000);
+}
+
+#[test]
 fn a_cancelled_call_frees_only_a_hold_that_it_made_and_nobody_joined() {
     for (cancelled_is_first, has_company) in [(true, false), (true, true), (false, true)] {
         let mut rig = Rig::new();
