@@ -92,14 +92,17 @@ export function checkOptions<Checks extends Record<string, Check<unknown>>>(
   const isPlain = Object.prototype.toString.call(options) === "[object Object]";
   if (!isPlain) refuseWithoutValue("options", options, "an object");
 
+  for (const name of Object.keys(options as object)) {
+    if (Object.hasOwn(checks, name)) continue;
+    const advice = applyRule("advice", name.toWellFormed(), Object.keys(checks));
+    throw new InvalidArgument(`unknown option ${inspect(name)}; ${advice}`);
+  }
+
+  // An option may be inherited, or a getter of a class, so each is read by its name.
   const checked: Record<string, unknown> = {};
-  for (const [name, value] of Object.entries(options as object)) {
-    const check = Object.hasOwn(checks, name) ? checks[name] : undefined;
-    if (!check) {
-      const advice = applyRule("advice", name.toWellFormed(), Object.keys(checks));
-      throw new InvalidArgument(`unknown option ${inspect(name)}; ${advice}`);
-    }
-    if (value !== undefined) checked[name] = check(name, value);
+  for (const name in checks) {
+    const value = (options as Record<string, unknown>)[name];
+    if (value !== undefined) checked[name] = checks[name]?.(name, value);
   }
   return checked as Checked<Checks>;
 }

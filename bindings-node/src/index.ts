@@ -52,8 +52,7 @@ export class Client extends BaseClient {
    * cannot be carried over throws `InvalidArgument`.
    */
   static from(source: object, options?: ClientOptions): Client {
-    checkOptions(options, CLIENT_OPTIONS);
-    const [url, merged] = settingsLike(source, options ?? {});
+    const [url, merged] = settingsLike(source, checkOptions(options, CLIENT_OPTIONS));
     return new Client(url, merged as ClientOptions);
   }
 

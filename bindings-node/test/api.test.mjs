@@ -41,6 +41,20 @@ for (const [build, makeClient] of Object.entries(BUILDS)) {
       assert.equal(terms, 2);
     });
 
+    test("options count that are inherited, or are the getters of a class", async (t) => {
+      class Settings {
+        get prefix() {
+          return "app:";
+        }
+      }
+      const name = unique();
+      await connect(t, new Settings())
+        .lock(name, Object.create({ label: "inherited" }))
+        .acquire();
+      const { holder } = await connect(t, { prefix: "app:" }).lock(name).status();
+      assert.equal(holder?.label, "inherited");
+    });
+
     test("a value of the wrong type is refused by name, and the client goes on", async (t) => {
       const client = connect(t);
       const lock = client.lock(unique());

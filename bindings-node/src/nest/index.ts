@@ -58,12 +58,9 @@ export function holdOf(request: object): Hold | undefined {
  * The key is taken after guards and pipes. The method is not interrupted when its client disconnects.
  */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- As NestJS itself gives a request.
-export function Idempotent<Request = any>({
-  inject = Client,
-  ...options
-}: NestOptions<Request>): MethodDecorator {
-  checkOptions(options, OPTIONS);
-  const Interceptor = interceptorWith(options);
+export function Idempotent<Request = any>(options: NestOptions<Request>): MethodDecorator {
+  const { inject = Client, ...rest } = checkOptions(options, { ...OPTIONS, inject: () => options.inject });
+  const Interceptor = interceptorWith(rest);
   Inject(inject)(Interceptor, undefined, 0);
   Injectable()(Interceptor);
   return (target, name, descriptor) => {

@@ -232,8 +232,10 @@ export default Redlock;
 type Routine<T> = (signal: RedlockAbortSignal) => T | PromiseLike<T>;
 
 function merged(base: Settings, settings?: Partial<Settings>): Settings {
-  const given = Object.entries(settings ?? {}).filter(([, value]) => typeof value === "number");
-  return { ...base, ...Object.fromEntries(given) };
+  const names = (Object.keys(base) as (keyof Settings)[]).filter(
+    (name) => typeof settings?.[name] === "number",
+  );
+  return { ...base, ...Object.fromEntries(names.map((name) => [name, settings?.[name]])) };
 }
 
 /** The nearest duration that watchlock takes. */
