@@ -39,6 +39,9 @@ pub fn holder(holder: Option<&Holder>, kind: Option<LockKind>) -> String {
     match (holder, kind) {
         (Some(holder), _) => holder.to_string(),
         (None, Some(LockKind::Foreign)) => "another library".into(),
+        // These keep their holders in other keys, which only the right prefix finds.
+        (None, Some(LockKind::Semaphore)) => "under another --prefix".into(),
+        (None, Some(LockKind::Read | LockKind::Write)) => "Redisson, or under another --prefix".into(),
         (None, _) => "Redisson".into(),
     }
 }

@@ -42,6 +42,12 @@ def test_list_shows_every_kind_and_no_data(watchlock, server):
     assert "cmdstat_keys" not in server.admin.info("commandstats")
 
 
+def test_a_list_without_the_prefix_does_not_blame_redisson(watchlock):
+    watchlock.hold("pool", "--permits", "3", "--prefix", "app:")
+    listed = watchlock("list").stdout
+    assert "under another --prefix" in listed and "Redisson" not in listed
+
+
 def test_a_prefix_is_text_and_not_a_glob(watchlock):
     watchlock.hold("job", "--prefix", "a*[")
     watchlock.hold("job", "--prefix", "ab[")
