@@ -64,6 +64,8 @@ def test_the_documented_acl_is_enough(connect, started, topology):
     topology = started(topology())
     for server in topology.servers:
         server.admin.execute_command(*documented_acl("reset"))
+        if version(server) >= (7, 4):
+            server.admin.execute_command(*documented_acl("+hpexpire"))
         if isinstance(topology, Cluster):
             server.admin.execute_command(*documented_acl("+asking"))
         if isinstance(topology, Cluster) and version(server) >= (7,):
