@@ -170,6 +170,8 @@ def crowd(bench: Bench) -> None:
 def keep(subject: Subject, count: int, timeout_ms: int, seconds: float) -> dict[str, float]:
     with RedisServer() as server, Worker(subject, server.url) as worker:
         worker.ask("pairs", 1, 100)
+        # The holds have a new client, which would pause on a Redis that has only just started.
+        time.sleep(2)
         memory = worker.process.memory_info().rss
         [micros] = worker.ask("hold", count, timeout_ms)
         cpu = worker.cpu_seconds()
