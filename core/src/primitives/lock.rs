@@ -52,7 +52,7 @@ static SCRIPTS: Scripts = Scripts {
     ..LONG_PATHS
 };
 
-const LONG_PATHS: Scripts = queue_scripts!("lock" => "lock/primitive");
+static LONG_PATHS: Scripts = queue_scripts!("lock" => "lock/primitive");
 
 static ACQUIRE_MANY: Sharing = Sharing {
     script: script!("lock acquire-many" => "short", "lock/acquire_many"),
