@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from harness import PATIENCE, RedisServer, eventually
 from harness.server import ROOT
 
 PROGRAMS = {"rust": ROOT / "target/debug/watchlock", "npm": ROOT / "bindings-node/bin/watchlock"}
+
+# A shell's `&` starts the tests with SIGINT ignored, and the command would rightly keep it so.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Command:
