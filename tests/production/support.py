@@ -125,6 +125,11 @@ def version(server):
     return tuple(map(int, str(server.admin.info("server")["redis_version"]).split(".")))
 
 
+def has_field_ttls(server):
+    """Valkey has them from 9 on, and gives its Redis version as 7.2 all the same."""
+    return "hpexpire" in server.admin.command()
+
+
 def documented_acl(first_rule):
     """The words of the ACL line in the deployment page that begins with this rule."""
     pattern = rf"^ACL SETUSER locks {re.escape(first_rule)}\b.*$"

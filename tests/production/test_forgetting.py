@@ -10,7 +10,7 @@ import pytest
 
 from harness import Proxy, RedisServer, RemoteError, eventually, throughout
 
-from .support import PRIMITIVES, hand_over, hold_and_wait, unique, version
+from .support import PRIMITIVES, hand_over, has_field_ttls, hold_and_wait, unique
 from .test_failover_under_load import Load, keep_busy
 from .topologies import FAILOVER, REPLICATION, replication, start_replica
 
@@ -210,7 +210,7 @@ def test_once_refuses_new_keys_only_while_the_server_evicts_them(connect, server
 def test_records_outlast_a_volatile_policy_and_still_expire(connect, server):
     fill(server, "volatile-ttl")
     clients = connect(server)
-    if version(server) < (7, 4):
+    if not has_field_ttls(server):
         assert code_of(lambda: clients[0].once(unique(), 1)).startswith("UNAVAILABLE")
         return
     keys = {unique(): client for client in clients for _ in range(20)}

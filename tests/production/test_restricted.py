@@ -10,6 +10,7 @@ from .support import (
     PRIMITIVES,
     TIMEOUT,
     documented_acl,
+    has_field_ttls,
     queue_up,
     rival_of,
     stay_held,
@@ -64,7 +65,7 @@ def test_the_documented_acl_is_enough(connect, started, topology):
     topology = started(topology())
     for server in topology.servers:
         server.admin.execute_command(*documented_acl("reset"))
-        if version(server) >= (7, 4):
+        if has_field_ttls(server):
             server.admin.execute_command(*documented_acl("+hpexpire"))
         if isinstance(topology, Cluster):
             server.admin.execute_command(*documented_acl("+asking"))
