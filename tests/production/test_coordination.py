@@ -149,7 +149,7 @@ def test_a_removal_is_heard_on_a_new_primary(request, connect, name, kind):
     eventually(lambda: calls(new, "hget") >= len(holds), 30, what="checks on the new primary")
     for hold in holds:
         assert hold.held
-        # Until its first renewal there has counted, a missing key is put back, as a replica may lag.
+        # Until a renewal there has counted, a missing key is put back, as a replica may lag.
         eventually(
             lambda hold=hold: new.admin.delete(hold.name) == 0 and hold.loss_signals,
             20,
