@@ -164,7 +164,7 @@ def test_a_replica_that_info_does_not_describe_is_waited_for(connect, started, p
         assert proxy.count(waits_for_a_replica) > before
 
 
-def test_a_wait_that_looks_every_100_ms_is_seldom_waited_for(connect, started, pair):
+def test_a_wait_that_looks_only_on_a_timer_is_seldom_waited_for(connect, started, pair):
     def prompts_the_replica(command):
         """Dragonfly's WAIT asks for an acknowledgement whatever its number, unlike Redis's."""
         if command.name == "WAIT":
@@ -172,7 +172,8 @@ def test_a_wait_that_looks_every_100_ms_is_seldom_waited_for(connect, started, p
         return waits_for_a_replica(command)
 
     proxy = started(Proxy(pair.primary.port))
-    proxy.delay(request(prompts_the_replica), 0.1, times=None)
+    # Over Dragonfly's 100 ms, as the client takes off its INFO's time, which load stretches.
+    proxy.delay(request(prompts_the_replica), 0.5, times=None)
     for client in connect(proxy):
         before = proxy.count(waits_for_a_replica)
         for _ in range(20):
