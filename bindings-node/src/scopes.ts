@@ -26,6 +26,10 @@ export function runInside<A extends Scope["hold"], T>(
   return storage.run(outer ? outer.concat(scope) : [scope], body, argument);
 }
 
+export function isInside(scope: Scope): boolean {
+  return storage.getStore()?.includes(scope) ?? false;
+}
+
 /** What the body of one client's innermost scope around the running code was given, perhaps among those of a name. */
 export function innermostHold(client: number, name?: string): unknown {
   const open = storage.getStore()?.filter((scope) => scope.client === client && !scope.hasEnded) ?? [];

@@ -56,15 +56,15 @@ def test_an_error_does_not_pass_on_the_mark_of_another_service(payment):
     assert (payment.send().is_replay, payment.attempts) == (True, [1])
 
 
-@applies_to("tower", "fastify", "nest-express", "nest-fastify", "hono")
-def test_a_time_limit_inside_the_adapter_does_not_run_it_again(payment, adapter, client):
+@applies_to("tower", "express4", "express5", "fastify", "nest-express", "nest-fastify", "hono")
+def test_a_time_limit_does_not_run_it_again(payment, adapter, client):
     # A limit may pass before the key is taken, and nothing has then begun.
     first = eventually(
         lambda: (it := payment.send(path="/limited", gate=True)) and payment.attempts and it
     )
     assert first.status in (408, 503, 504)
-    if adapter.startswith("nest"):
-        # Here the adapter can see that the handler is still running.
+    if adapter not in ("tower", "hono"):
+        # Those two have their limit inside the adapter. Elsewhere it leaves the key taken.
         assert payment.status(client).state == "running"
     payment.open()
     eventually(lambda: payment.status(client).state == "failed")

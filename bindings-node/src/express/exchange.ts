@@ -42,6 +42,7 @@ function observeErrors(request: Request, run: Run): void {
   observers.set(request, (error, next) => {
     run.onStart = undefined;
     run.raised(error);
+    if (run.isInHandler) run.handlerEnded();
     // Express cuts the connection for an error that follows a response, so that has to go out first.
     if (run.isOver) void run.end().then(() => setImmediate(next, error));
     else next(error);

@@ -5,6 +5,12 @@ import type { FastifyReply, FastifyRequest } from "fastify";
 import type { Exchange } from "../http/node";
 import { sendAnswer } from "../http/node-response";
 import type { Run } from "../http/run";
+import { channel } from "../runtime";
+
+/** Fastify says here that a handler's promise has settled, even after a time limit has answered for it. */
+const settled = channel("tracing:fastify.request.handler:asyncEnd");
+const runs = new WeakMap<object, Run>();
+let isSubscribed = false;
 
 export function exchangeOf(request: FastifyRequest, reply: FastifyReply): Exchange {
   return {
@@ -14,6 +20,7 @@ export function exchangeOf(request: FastifyRequest, reply: FastifyReply): Exchan
     prepare(run) {
       request.hold = run.hold;
       observeErrors(reply, run);
+      observeEnd(request, run);
       // Fastify cancels a stream that it is sending when the connection closes.
       reply.raw.once("close", () => void (reply.raw.headersSent && !reply.sent && run.fail()));
     },
@@ -33,6 +40,14 @@ function observeErrors(reply: FastifyReply, run: Run): void {
   const sent: unknown[] = [];
   reply.send = (payload?: unknown) => {
     if (sent.push(payload) > 1 || payload instanceof Error) run.raised(sent[0]);
+    if (run.isInHandler) run.handlerEnded();
     return send(payload);
   };
+}
+
+function observeEnd(request: FastifyRequest, run: Run): void {
+  runs.set(request, run);
+  if (isSubscribed) return;
+  isSubscribed = true;
+  settled.subscribe((event) => runs.get((event as { request: object }).request)?.handlerEnded());
 }

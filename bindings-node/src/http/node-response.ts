@@ -4,10 +4,8 @@ import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
 import type { Readable } from "node:stream";
 
 import type { Answer, Header } from "./rules";
+import { ABANDONED_AFTER_MS } from "./run";
 import type { Run } from "./run";
-
-/** How long a handler whose connection has closed may go without writing, before it is taken to have stopped. */
-const ABANDONED_AFTER_MS = 10 * 60_000;
 
 type Method = (...args: unknown[]) => unknown;
 
@@ -41,6 +39,7 @@ export function record(response: ServerResponse, run: Run): void {
   function delay(method: Method, args: unknown[]): void {
     if (delayed) return void delayed.push([method, args]);
     const calls = (delayed = [[method, args]]);
+    if (run.waitForHandler()) observeLateAnswer(response, run);
     const unfreeze = freeze(response, () => hasEnded);
     clearTimeout(abandonment);
     void run.end().then(() => {
@@ -99,6 +98,18 @@ export function record(response: ServerResponse, run: Run): void {
   response.once("close", onClose);
   // Under `serverless-http`, the response does not hear of the request's socket.
   if (response.socket !== socket) socket.once("close", onClose);
+}
+
+/** On a response that has been sent, `end` is a handler's last call, and the other two throw. */
+function observeLateAnswer(response: ServerResponse, run: Run): void {
+  const methods = response as unknown as Record<"setHeader" | "writeHead" | "end", Method>;
+  for (const name of ["setHeader", "writeHead", "end"] as const) {
+    const method = methods[name];
+    methods[name] = (...args) => {
+      if (run.isInHandler) run.handlerEnded();
+      return method.apply(response, args);
+    };
+  }
 }
 
 /** Node throws for any other value. */

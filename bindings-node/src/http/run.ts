@@ -4,11 +4,14 @@ import type { Hold } from "../hold";
 import { typeOf } from "../once";
 import type { Running } from "../once";
 import { messageOf, warn } from "../runtime";
-import { runInside } from "../scopes";
+import { isInside, runInside } from "../scopes";
 import type { ResponseHead } from "./options";
 import type { Header, Recording } from "./rules";
 
 const MARK = "idempotency-store";
+
+/** How long a handler that has lost its client may go without answering, before it is taken to have stopped. */
+export const ABANDONED_AFTER_MS = 10 * 60_000;
 
 export class Run {
   readonly hold: Hold;
@@ -23,6 +26,8 @@ export class Run {
   readonly #recording: Recording;
   readonly #store: ((response: ResponseHead) => unknown) | undefined;
   #isMarkForeign = false;
+  #hasHandlerEnded = false;
+  #onHandlerEnded: (() => void) | undefined;
   #ending: Promise<void> | undefined;
 
   constructor(running: Running, recording: Recording, store?: (response: ResponseHead) => unknown) {
@@ -43,9 +48,35 @@ export class Run {
     return this.#ending !== undefined;
   }
 
+  /** Whether the running code is the handler's, or was started by it. */
+  get isInHandler(): boolean {
+    return isInside(this.#running.scope);
+  }
+
   /** Calls the handler inside the hold's scope. */
   call<T>(handler: () => T): T {
     return runInside(this.#running.scope, () => handler(), this.hold);
+  }
+
+  /** The handler has returned, thrown or tried to answer. */
+  handlerEnded(): void {
+    this.#hasHandlerEnded = true;
+    this.#onHandlerEnded?.();
+  }
+
+  /**
+   * For middleware, which cannot await its handler, once the response is whole.
+   *
+   * An unknown outcome from other code is a time limit's. The run then waits for `handlerEnded`, and this gives true.
+   */
+  waitForHandler(): boolean {
+    if (this.isOver || this.handler || this.#hasHandlerEnded) return false;
+    if (!this.#recording.isUnknown() || this.isInHandler) return false;
+    this.handler = new Promise<void>((resolve) => {
+      const abandonment = setTimeout(resolve, ABANDONED_AFTER_MS).unref();
+      this.#onHandlerEnded = () => (clearTimeout(abandonment), resolve());
+    });
+    return true;
   }
 
   /**

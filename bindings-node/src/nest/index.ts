@@ -132,7 +132,10 @@ function wrapped(method: Method): Method {
       // This unwinds any interceptor inside ours, such as one that has opened a transaction.
       if (!run) throw new Error("the request has been answered for its idempotency key");
       const result = run.call(async () => await method.apply(this, args));
-      const ended = (): void => (run.handler = undefined);
+      const ended = (): void => {
+        run.handler = undefined;
+        run.handlerEnded();
+      };
       run.handler = result.then(ended, ended);
       return result;
     });

@@ -36,9 +36,13 @@ async function inExpress(name, client, { before = () => [], after = () => [], is
   }
   const handler = (req, res, next) => pay(req, res).catch(next);
   const middleware = [...Object.values(NODE_OPTIONS).map((it) => idempotent(client, it)), ...after(express)];
-  const shop = express.Router();
+  function limit(req, res, next) {
+    setTimeout(() => res.headersSent || res.sendStatus(503), 10 * TIME_LIMIT_MS);
+    next();
+  }
+  const shop = express.Router().use("/limited", limit);
   for (const each of [...before(express), ...(isOnRoute ? [] : middleware)]) shop.use(each);
-  shop.all("/pay", isOnRoute ? middleware : [], handler);
+  shop.all(["/pay", "/limited"], isOnRoute ? middleware : [], handler);
   shop.post("/checked", express.json(), check, middleware, handler);
   shop.post("/settle", express.json(), async (req, res) => res.json(await settle(client, req.body)));
   shop.use((error, req, res, next) =>
