@@ -39,11 +39,11 @@ async function listen(t, app) {
   return async (body) => (await fetch(url, { method: "POST", headers, body })).status;
 }
 
-async function assertChargedOnce(shop, send) {
+async function assertChargedOnce(shop, send, status = 503) {
   const first = send();
   await eventually(() => shop.runs);
   shop.expire();
-  assert.deepEqual([await first, await send()], [503, 409]);
+  assert.deepEqual([await first, await send()], [status, 409]);
   shop.resume();
   await eventually(() => shop.client.stats().held === 0);
   assert.deepEqual([await send(), shop.charges], [201, 1]);
@@ -69,22 +69,49 @@ for (const [how, answer] of Object.entries(EXPRESS_LIMITS)) {
   }
 }
 
+test("`store` cannot free a key for a limit's response", async (t) => {
+  const shop = makeShop(t);
+  const options = { ...shop.options, store: ({ status }) => status < 500 };
+  const app = express()
+    .use((req, res, next) => (shop.limit(() => res.sendStatus(503)), next()))
+    .post("/", inExpress(shop.client, options), (req, res) => shop.charge().then(() => res.end()));
+  await assertChargedOnce(shop, await listen(t, app));
+});
+
+test("the error of connect-timeout leaves the key taken, whatever status it is given", async (t) => {
+  const shop = makeShop(t);
+  const expire = (req, next) => ((req.timedout = true), next(new Error("too slow")));
+  const app = express()
+    .use((req, res, next) => (shop.limit(() => expire(req, next)), next()))
+    .post("/", inExpress(shop.client, shop.options), (req, res) => shop.charge().then(() => res.end()))
+    .use((error, req, res, next) => (res.headersSent ? next(error) : res.sendStatus(400)));
+  await assertChargedOnce(shop, await listen(t, app), 400);
+});
+
 const FASTIFY_HANDLERS = {
   returns: (shop) => () => shop.charge().then(() => ({})),
   "returns nothing": (shop) => () => shop.charge(),
   throws: (shop) => () => shop.charge().then(fail),
   "answers from a callback": (shop) => (request, reply) => void shop.charge().then(() => reply.send({})),
+  "answers after it has returned the reply": (shop) => async (request, reply) => {
+    void shop.charge().then(() => reply.send({}));
+    return reply;
+  },
 };
+const FASTIFY_LIMITS = { answers: undefined, "goes to an async error handler": new Error("too slow") };
 
-for (const [what, handler] of Object.entries(FASTIFY_HANDLERS)) {
-  test(`in Fastify, a limit leaves the key taken until the handler ${what}`, async (t) => {
-    const shop = makeShop(t);
-    const onRequest = async (request, reply) => shop.limit(() => reply.code(503).send());
-    const preHandler = inFastify(shop.client, shop.options);
-    const app = fastify().post("/", { onRequest, preHandler }, handler(shop));
-    const request = { method: "POST", url: "/", headers: { "Idempotency-Key": "k" } };
-    await assertChargedOnce(shop, async () => (await app.inject(request)).statusCode);
-  });
+for (const [how, payload] of Object.entries(FASTIFY_LIMITS)) {
+  for (const [what, handler] of Object.entries(FASTIFY_HANDLERS)) {
+    test(`in Fastify, a limit that ${how} leaves the key taken until the handler ${what}`, async (t) => {
+      const shop = makeShop(t);
+      const onRequest = async (request, reply) => shop.limit(() => void reply.code(503).send(payload));
+      const preHandler = inFastify(shop.client, shop.options);
+      const errorHandler = async (error, request, reply) => (reply.code(503), {});
+      const app = fastify().post("/", { onRequest, preHandler, errorHandler }, handler(shop));
+      const request = { method: "POST", url: "/", headers: { "Idempotency-Key": "k" } };
+      await assertChargedOnce(shop, async () => (await app.inject(request)).statusCode);
+    });
+  }
 }
 
 test("a handler whose end is not seen is taken to have stopped ten minutes after its limit", async (t) => {

@@ -14,6 +14,8 @@ export interface Request extends IncomingMessage, FrameworkRequest {
   route?: Partial<Record<string, (handler: ErrorHandler) => unknown>>;
   /** Express takes this away when the request leaves the application's last router. */
   next?: unknown;
+  /** `connect-timeout` sets this, and passes its error on where the route cannot see it. */
+  timedout?: boolean;
 }
 
 /** For each request, what is told of its handler's error. */
@@ -38,11 +40,14 @@ export function exchangeOf(request: Request, response: ServerResponse & { locals
 function observeErrors(request: Request, run: Run): void {
   const { route, next: isInRouter } = request;
   // For middleware that is on no route, an error shows only when nothing has caught it, and then stays unseen.
-  run.onStart = () => isInRouter && !request.next && run.raised(new Error(), true);
+  run.onStart = () => {
+    const isUncaught = isInRouter && !request.next;
+    if (isUncaught || (request.timedout && !run.isInHandler)) run.raised(new Error(), true);
+  };
   observers.set(request, (error, next) => {
     run.onStart = undefined;
     run.raised(error);
-    if (run.isInHandler) run.handlerEnded();
+    run.mayHaveEnded();
     // Express cuts the connection for an error that follows a response, so that has to go out first.
     if (run.isOver) void run.end().then(() => setImmediate(next, error));
     else next(error);

@@ -7,7 +7,7 @@ import { sendAnswer } from "../http/node-response";
 import type { Run } from "../http/run";
 import { channel } from "../runtime";
 
-/** Fastify says here that a handler's promise has settled, even after a time limit has answered for it. */
+/** Fastify says here that the promise of a handler, or of an error handler, has settled, even after a time limit. */
 const settled = channel("tracing:fastify.request.handler:asyncEnd");
 const runs = new WeakMap<object, Run>();
 let isSubscribed = false;
@@ -20,7 +20,7 @@ export function exchangeOf(request: FastifyRequest, reply: FastifyReply): Exchan
     prepare(run) {
       request.hold = run.hold;
       observeErrors(reply, run);
-      observeEnd(request, run);
+      observeEnd(request, reply, run);
       // Fastify cancels a stream that it is sending when the connection closes.
       reply.raw.once("close", () => void (reply.raw.headersSent && !reply.sent && run.fail()));
     },
@@ -40,14 +40,20 @@ function observeErrors(reply: FastifyReply, run: Run): void {
   const sent: unknown[] = [];
   reply.send = (payload?: unknown) => {
     if (sent.push(payload) > 1 || payload instanceof Error) run.raised(sent[0]);
-    if (run.isInHandler) run.handlerEnded();
+    run.mayHaveEnded();
     return send(payload);
   };
 }
 
-function observeEnd(request: FastifyRequest, run: Run): void {
+function observeEnd(request: FastifyRequest, reply: FastifyReply, run: Run): void {
   runs.set(request, run);
+  const then = reply.then.bind(reply);
+  // A handler that awaits or returns the reply settles with a limit's answer, so only its own `send` is its end.
+  reply.then = (fulfilled, rejected) => {
+    if (run.isInHandler) runs.delete(request);
+    then(fulfilled, rejected);
+  };
   if (isSubscribed) return;
   isSubscribed = true;
-  settled.subscribe((event) => runs.get((event as { request: object }).request)?.handlerEnded());
+  settled.subscribe((event) => runs.get((event as { request: object }).request)?.mayHaveEnded());
 }

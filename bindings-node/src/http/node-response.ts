@@ -31,7 +31,7 @@ export function record(response: ServerResponse, run: Run): void {
   function keep([chunk, encoding]: unknown[]): void {
     const text = typeof encoding === "string" ? (encoding as BufferEncoding) : "utf8";
     const bytes = typeof chunk === "string" ? Buffer.from(chunk, text) : chunk;
-    if (!run.hasStarted) run.start(response.statusCode, headersOf(response));
+    if (!run.hasStarted) run.startInMiddleware(response.statusCode, headersOf(response));
     if (bytes instanceof Uint8Array) run.add(bytes);
     abandonment?.refresh();
   }
@@ -59,7 +59,7 @@ export function record(response: ServerResponse, run: Run): void {
     const headers = headersOf(response, typeof message === "string" ? given : (given ?? message));
     // A call that throws has sent nothing, and the error handler's response follows.
     const result = writeHead.apply(response, args);
-    run.start(Number(status), headers);
+    run.startInMiddleware(Number(status), headers);
     return result;
   };
   methods.flushHeaders = () => {
@@ -106,7 +106,7 @@ function observeLateAnswer(response: ServerResponse, run: Run): void {
   for (const name of ["setHeader", "writeHead", "end"] as const) {
     const method = methods[name];
     methods[name] = (...args) => {
-      if (run.isInHandler) run.handlerEnded();
+      run.mayHaveEnded();
       return method.apply(response, args);
     };
   }

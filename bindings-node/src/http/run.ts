@@ -64,14 +64,28 @@ export class Run {
     this.#onHandlerEnded?.();
   }
 
-  /**
-   * For middleware, which cannot await its handler, once the response is whole.
-   *
-   * An unknown outcome from other code is a time limit's. The run then waits for `handlerEnded`, and this gives true.
-   */
+  /** The running code has done so, which counts only if it is the handler's. */
+  mayHaveEnded(): void {
+    if (this.isInHandler) this.handlerEnded();
+  }
+
+  /** Whether other code speaks while the handler may be running. An unknown outcome from that is a time limit's. */
+  get #isBesideHandler(): boolean {
+    return !this.isOver && !this.#hasHandlerEnded && !this.isInHandler;
+  }
+
+  /** As `start`, where a time limit may answer. `store` knows only the handler's responses, so it is not shown that. */
+  startInMiddleware(status: number, sent: Header[]): void {
+    if (this.#store && this.#isBesideHandler) {
+      this.start(status, sent, false);
+      if (this.#recording.isUnknown()) return;
+    }
+    this.start(status, sent);
+  }
+
+  /** For middleware, once the response is whole. After a time limit's, the run waits for `handlerEnded`: true. */
   waitForHandler(): boolean {
-    if (this.isOver || this.handler || this.#hasHandlerEnded) return false;
-    if (!this.#recording.isUnknown() || this.isInHandler) return false;
+    if (this.handler || !this.#isBesideHandler || !this.#recording.isUnknown()) return false;
     this.handler = new Promise<void>((resolve) => {
       const abandonment = setTimeout(resolve, ABANDONED_AFTER_MS).unref();
       this.#onHandlerEnded = () => (clearTimeout(abandonment), resolve());
@@ -91,14 +105,13 @@ export class Run {
   }
 
   /** The names of `headers` are in lower case. */
-  start(status: number, sent: Header[]): void {
+  start(status: number, sent: Header[], asksStore = true): void {
     if (this.isOver) return;
     this.onStart?.();
     const headers = this.#isMarkForeign ? sent.filter(([name]) => name !== MARK) : sent;
     this.hasStarted = true;
-    this.isWhole = this.#recording.start(
-      JSON.stringify([status, headers, this.#choice(status, headers) ?? null]),
-    );
+    const choice = asksStore ? this.#choice(status, headers) : undefined;
+    this.isWhole = this.#recording.start(JSON.stringify([status, headers, choice ?? null]));
   }
 
   add(chunk: Uint8Array): void {
