@@ -5,10 +5,11 @@
 
 import os
 import time
+import types
 
 import pytest
 
-from harness import Proxy, RedisServer, RemoteError, eventually, throughout
+from harness import RedisServer, RemoteError, Route, eventually, throughout
 
 from .support import PRIMITIVES, hand_over, has_field_ttls, hold_and_wait, unique
 from .test_failover_under_load import Load, keep_busy
@@ -125,15 +126,17 @@ def test_promoting_the_lagging_one_of_two_replicas_loses_nothing(connect, starte
     primary = started(RedisServer(*REPLICATION))
     behind, _ = (started(start_replica(primary)) for _ in range(2))
     eventually(lambda: str(replication(primary)).count("online") == 2, FAILOVER, "two replicas")
-    address = started(Proxy(primary.port))
+    # A `Proxy` parses every command, and under this load would itself use up the restore pause.
+    address = types.SimpleNamespace(port=primary.port, own_port=primary.port)
+    route = started(Route([address]))
 
     def fail_over():
         time.sleep(LAG)
         primary.kill()
         behind.admin.execute_command("REPLICAOF", "NO", "ONE")
-        address.upstream_port = behind.port
+        address.own_port = behind.port
 
-    clients = connect(address)
+    clients = connect(f"redis://127.0.0.1:{route.relay(primary.port)}")
     cut_off(behind)
     outlive(clients, journal, fail_over)
     eventually(lambda: restored(clients))
