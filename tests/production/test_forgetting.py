@@ -62,9 +62,11 @@ def restored(clients):
 
 def cut_off(replica):
     """From now on it gets nothing from its primary."""
+    # A primary lists it as online while it still loads the snapshot, and has no link to kill.
+    eventually(lambda: replication(replica)["master_link_status"] == "up", FAILOVER, "a sync")
     replica.admin.config_set("masteruser", "nobody")
     replica.admin.config_set("masterauth", "wrong")
-    replica.admin.client_kill_filter(_type="master")
+    assert replica.admin.client_kill_filter(_type="master") == 1
 
 
 def restart(server):
