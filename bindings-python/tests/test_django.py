@@ -39,10 +39,10 @@ from django.contrib.auth.mixins import PermissionRequiredMixin
 from django.core.handlers.asgi import ASGIHandler
 from django.db import connection, transaction
 from django.http import Http404, HttpResponse, JsonResponse, StreamingHttpResponse
-from django.test import Client, RequestFactory, TestCase, override_settings
+from django.test import AsyncRequestFactory, Client, RequestFactory, TestCase, override_settings
 from django.urls import path
 from django.utils import translation
-from django.utils.decorators import method_decorator
+from django.utils.decorators import async_only_middleware, method_decorator
 from django.utils.deprecation import MiddlewareMixin
 from django.views import View
 from django.views.decorators.csrf import csrf_exempt
@@ -459,6 +459,84 @@ def test_under_asgi_a_disconnect_cuts_no_payment_short(
 
     first, retry = asyncio.run(main())
     assert (first.error, retry.status, retry.is_replay, payments()) == (None, 201, True, 1)
+
+
+@either_client
+@pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume")
+@pytest.mark.parametrize("source", ["async", "blocking"])
+@pytest.mark.parametrize("moment", ["middleware", "head", "body"])
+@pytest.mark.parametrize("others", [[], [WHITENOISE]], ids=["alone", "whitenoise"])
+def test_a_stream_is_stored_whenever_its_client_leaves(
+    route, keyed, payments, monkeypatch, kind, source, moment, others
+):
+    has_come, has_left = threading.Event(), threading.Event()
+
+    async def pause(at):
+        if at == moment:
+            has_come.set()
+            await until(has_left.is_set)
+
+    async def aparts():
+        yield "receipt "
+        await pause("body")
+        yield (await sync_to_async(book)())["receipt"]
+
+    def parts():
+        yield "receipt "
+        if moment == "body":
+            has_come.set()
+            has_left.wait(30)
+        yield book()["receipt"]
+
+    async def view(_):
+        return StreamingHttpResponse(aparts() if source == "async" else parts(), status=201)
+
+    @async_only_middleware
+    def slow(get_response):
+        async def call(request):
+            response = await get_response(request)
+            await pause("middleware")
+            return response
+
+        return call
+
+    async def app(scope, receive, send):
+        async def send_slowly(message):
+            await pause("head")
+            await send(message)
+
+        await ASGIHandler()(scope, receive, send_slowly)
+
+    monkeypatch.setitem(globals(), "slow", slow)
+    route(keyed()(view), [f"{__name__}.slow", *others])
+
+    async def main():
+        first = post(app, "/pay/")
+        await until(has_come.is_set)
+        first.disconnect()
+        await asyncio.sleep(0.02)
+        has_left.set()
+        return await first, await post(app, "/pay/")
+
+    first, retry = asyncio.run(main())
+    assert (first.error, retry.status, retry.is_replay, payments()) == (None, 201, True, 1)
+    assert len(retry.body) == len("receipt ") + 32
+
+
+def test_a_stream_that_is_closed_unread_on_the_loop_has_an_unknown_outcome(keyed):
+    async def parts():
+        yield "receipt"
+
+    @keyed(wait=30)
+    async def view(_):
+        return StreamingHttpResponse(parts())
+
+    async def main():
+        factory, headers = AsyncRequestFactory(), {"Idempotency-Key": "k"}
+        (await view(factory.post("/", headers=headers))).close()
+        return await view(factory.post("/", headers=headers))
+
+    assert b"outcome-unknown" in asyncio.run(main()).content
 
 
 def test_a_response_that_a_disconnect_keeps_from_being_rendered_is_stored(route, keyed, payments):

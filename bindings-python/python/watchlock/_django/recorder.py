@@ -1,11 +1,13 @@
 """What becomes of a view's response. Django commits and renders it only after the view returns."""
 
+import asyncio
 import contextlib
 import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
 
+from asgiref.sync import async_to_sync
 from django.core.exceptions import BadRequest, PermissionDenied, SuspiciousOperation
 from django.core.handlers.exception import response_for_exception
 from django.core.signals import got_request_exception, request_finished
@@ -15,8 +17,8 @@ from django.http import Http404, HttpResponseBase
 from django.http.multipartparser import MultiPartParserError
 
 from .._http.run import Run
-from .._http.streams import Stream, astream
-from .requests import plain
+from .._http.streams import AsyncStream, Stream
+from .requests import is_asgi, plain
 
 # Django answers these with a 4xx.
 _CLIENT_ERRORS = (Http404, PermissionDenied, BadRequest, SuspiciousOperation, MultiPartParserError)
@@ -37,6 +39,7 @@ class Recorder:
         self.run, self._request = run, plain(request)
         self._rest_view: Any = (getattr(request, "parser_context", None) or {}).get("view")
         self._unrendered: Any = None
+        self._streamed: Any = None
         self._commits_awaited = 0
         self._has_response = self._is_rolled_back = False
 
@@ -110,7 +113,7 @@ class Recorder:
             response.render()
 
     def _record(self, response: Any) -> None:
-        run, request, self._has_response = self.run, self._request, True
+        run, self._has_response = self.run, True
         for name, value in run.added_headers:
             response[name] = value
         is_whole = run.start(response.status_code, response.items())
@@ -121,18 +124,37 @@ class Recorder:
         elif not response.streaming:
             run.add(response.content)
             run.end()
-        elif response.is_async:
-            response.streaming_content = astream(
-                run, response.streaming_content, lambda: not hasattr(request, "_watchlock_has_left")
-            )
         else:
+            self._record_stream(response)
+
+    def _record_stream(self, response: Any) -> None:
+        """Closing the response reads on, so that a stream whose client has left is stored."""
+        request, close = self._request, response.close
+        if is_asgi(request):
+            self._streamed = response
+        if not response.is_async:
             # Django closes the view's own iterator first, which would cut short what is stored.
-            stream = Stream(run, response.streaming_content, response.close)
+            stream = Stream(self.run, response.streaming_content, close)
             response.streaming_content, response.close = iter(stream.__next__, None), stream.close
+            return
+        source = AsyncStream(self.run, response.streaming_content)
+
+        def read_and_close() -> None:
+            try:
+                if source.is_unread and asyncio._get_running_loop():
+                    # Only the application closes it on the loop, which cannot wait here.
+                    self.run.cancel()
+                elif source.is_unread:
+                    async_to_sync(source.read)()
+            finally:
+                close()
+
+        chunks = source.chunks(lambda: not hasattr(request, "_watchlock_has_left"))
+        response.streaming_content, response.close = chunks, read_and_close
 
     def _await_end_of_request(self) -> None:
-        """Nothing tells of a rollback, or of a response that will never be rendered."""
-        if self._commits_awaited or not self._has_response:
+        """Nothing tells of a rollback, or of a response that will never be rendered or read."""
+        if self._commits_awaited or not self._has_response or self._streamed is not None:
             _thread.unfinished = [each for each in _thread.unfinished if not each.run.is_over]
             _thread.unfinished.append(self)
             self._request._watchlock_recorder = self
@@ -146,6 +168,9 @@ class Recorder:
                 self.run.fail(None)
             elif self._commits_awaited:
                 self.run.roll_back()
+            if self._streamed is not None and not self._streamed.closed:
+                # Its client left while middleware had it, and Django has dropped it.
+                self._streamed.close()
 
 
 @receiver(got_request_exception)  # type: ignore[untyped-decorator, unused-ignore]

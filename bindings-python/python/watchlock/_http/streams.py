@@ -33,20 +33,38 @@ class Stream:
             self._close()
 
 
-async def astream(
-    run: Run, source: AsyncIterable[bytes], has_client: Callable[[], bool]
-) -> AsyncIterator[bytes]:
+class AsyncStream:
     """As much as can be stored is read in a task of its own, which a disconnect does not cancel."""
-    chunks = aiter(source)
-    queue: asyncio.Queue[bytes | None] = asyncio.Queue()
 
-    async def read() -> None:
+    def __init__(self, run: Run, source: AsyncIterable[bytes]) -> None:
+        self._run, self._source = run, aiter(source)
+        self._queue: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self.is_unread = True
+
+    async def chunks(self, has_client: Callable[[], bool]) -> AsyncIterator[bytes]:
+        self.is_unread = False
+        reader = spawn(self.read())
+        try:
+            while (chunk := await self._queue.get()) is not None:
+                yield chunk
+        except asyncio.CancelledError:
+            # The source may need the request's thread, which ends with the request.
+            await asyncio.wait([reader])
+            raise
+        await asyncio.shield(reader)
+        # Nothing is gained by going on for a client that has left, perhaps without end.
+        if has_client():
+            async for chunk in self._source:
+                yield chunk
+
+    async def read(self) -> None:
+        run = self._run
         try:
             while not run.is_recorded:
-                chunk = await anext(chunks, None)
+                chunk = await anext(self._source, None)
                 if chunk is None or run.add(chunk):
                     await run.aend()
-                queue.put_nowait(chunk)
+                self._queue.put_nowait(chunk)
         except Exception as error:
             await run.afail(error)
             raise
@@ -54,13 +72,4 @@ async def astream(
             run.cancel()
             raise
         finally:
-            queue.put_nowait(None)
-
-    reader = spawn(read())
-    while (chunk := await queue.get()) is not None:
-        yield chunk
-    await asyncio.shield(reader)
-    # Nothing is gained by going on for a client that has left, perhaps without end.
-    if has_client():
-        async for chunk in chunks:
-            yield chunk
+            self._queue.put_nowait(None)
