@@ -415,6 +415,20 @@ def test_recover_gives_what_the_view_would_and_its_error_writes_nothing(
     assert (healed.status_code, retry.content, payments()) == (201, healed.content, 1)
 
 
+def leave_and_retry(app, has_come, has_left):
+    """Disconnects once `has_come` is set, then sets `has_left`. Gives that call and its retry."""
+
+    async def main():
+        first = post(app, "/pay/")
+        await until(has_come.is_set)
+        first.disconnect()
+        await asyncio.sleep(0.02)
+        has_left.set()
+        return await first, await post(app, "/pay/")
+
+    return asyncio.run(main())
+
+
 @either_client
 @pytest.mark.parametrize("flavour", ["async", "django", "rest", "stream"])
 @pytest.mark.parametrize("adapter", ["view", "middleware", "middleware above"])
@@ -449,15 +463,7 @@ def test_under_asgi_a_disconnect_cuts_no_payment_short(
     stack = [*ours, *others] if adapter == "middleware above" else [*others, *ours]
     route(view, stack, is_atomic=flavour in ("django", "rest"))
 
-    async def main():
-        first = post(app := ASGIHandler(), "/pay/")
-        await until(is_charged.is_set)
-        first.disconnect()
-        await asyncio.sleep(0.02)
-        has_left.set()
-        return await first, await post(app, "/pay/")
-
-    first, retry = asyncio.run(main())
+    first, retry = leave_and_retry(ASGIHandler(), is_charged, has_left)
     assert (first.error, retry.status, retry.is_replay, payments()) == (None, 201, True, 1)
 
 
@@ -510,15 +516,7 @@ def test_a_stream_is_stored_whenever_its_client_leaves(
     monkeypatch.setitem(globals(), "slow", slow)
     route(keyed()(view), [f"{__name__}.slow", *others])
 
-    async def main():
-        first = post(app, "/pay/")
-        await until(has_come.is_set)
-        first.disconnect()
-        await asyncio.sleep(0.02)
-        has_left.set()
-        return await first, await post(app, "/pay/")
-
-    first, retry = asyncio.run(main())
+    first, retry = leave_and_retry(app, has_come, has_left)
     assert (first.error, retry.status, retry.is_replay, payments()) == (None, 201, True, 1)
     assert len(retry.body) == len("receipt ") + 32
 
@@ -552,15 +550,7 @@ def test_a_response_that_a_disconnect_keeps_from_being_rendered_is_stored(route,
     view = permission_classes([Slow])(keyed()(lambda _: Response(book(), status=201)))
     route(api_view(["POST"])(view), [], is_atomic=True)
 
-    async def main():
-        first = post(app := ASGIHandler(), "/pay/")
-        await until(is_checking.is_set)
-        first.disconnect()
-        await asyncio.sleep(0.02)
-        has_left.set()
-        return await first, await post(app, "/pay/")
-
-    first, retry = asyncio.run(main())
+    first, retry = leave_and_retry(ASGIHandler(), is_checking, has_left)
     assert (first.sent, retry.status, retry.is_replay, payments()) == ([], 201, True, 1)
 
 
