@@ -95,6 +95,8 @@ def test_busy_names_the_holder_and_the_wait(connect, worker, name, wait):
             assert (error.busy["name"], error.busy["holder"]) == (name, process(worker, ODD)), kind
             assert wait <= error.busy["waited"] < 30
             assert "gave up after" in error.message and error.message.isprintable()
+        # They leave the queue in the background, and until then could be handed the name.
+        wait_for_waiters(make(holder, name), 0)
         hold.release()
 
     holder.start_once(name, label="runner").entered()
