@@ -303,9 +303,13 @@ class Cluster(Topology):
                 for view in views
             ]
             flags = sorted(flags for flags, _, _ in shapes[0].values())
+            # Nodes can agree while a link is still down or owes a pong, as just after a
+            # partition. A replica with no link to its primary refuses CLUSTER FAILOVER.
+            links = {(w[4], w[7]) for view in views for w in view.values()}
             return (
                 all(shape == shapes[0] for shape in shapes)
                 and flags == ["master"] * 3 + ["slave"] * 3
+                and links == {("0", "connected")}
                 and all(map(self._is_ok, self.servers))
             )
 
