@@ -46,13 +46,7 @@ def test_a_lost_wake_up_is_made_up_for_by_the_heartbeat(connect, proxy, redis, n
     hold = connect().lock(name).acquire()
     lost = proxy.drop(message(), times=None)
     waiter = queue_up(connect(proxy).lock(name))
-
-    # A hand-off goes to the client's own channel, which may be subscribed after the name's.
-    def hears_hand_offs():
-        asked = {command.args[0] for command in list(proxy.commands) if command.name == "SUBSCRIBE"}
-        return asked.intersection(redis.pubsub_channels("watchlock:wake:*"))
-
-    eventually(hears_hand_offs, what="the subscription")
+    proxy.wait_for_wake_channel(redis)
     hold.release()
     assert waiter.result().held
     lost.wait()

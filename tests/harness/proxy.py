@@ -154,6 +154,16 @@ class Proxy:
         """How many such requests have been seen; `what` is as for `request`."""
         return sum(_is_one_of(command, what) for command in list(self.commands))
 
+    def wait_for_wake_channel(self, redis):
+        """Blocks until a client of this proxy would be told of a hand-off. That goes to the
+        client's own channel, which may be subscribed after those of the name."""
+
+        def is_subscribed():
+            asked = {each.args[0] for each in list(self.commands) if each.name == "SUBSCRIBE"}
+            return asked.intersection(redis.pubsub_channels("watchlock:wake:*"))
+
+        eventually(is_subscribed, what="the subscription")
+
     def close(self):
         self.refuse()
         self._loop.call_soon_threadsafe(self._loop.stop)

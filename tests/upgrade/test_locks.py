@@ -51,6 +51,7 @@ def test_a_release_reaches_the_waiters_channel(servers, connect, versions, first
     hold = PRIMITIVES[kind](first, name).acquire()
     with Proxy(servers.admin.info("server")["tcp_port"]) as proxy:
         waiter = queue_up(rival_of(kind, connect(versions[1], proxy.url), name))
+        proxy.wait_for_wake_channel(servers.admin)
         # A waiter asks again once its subscription has taken effect.
         eventually(lambda: proxy.count("SUBSCRIBE") and proxy.count("acquire") >= 2)
         messages = proxy.delay(message(), 0)
